@@ -1,0 +1,289 @@
+//! The rows that the rules keep.
+//!
+//! A store saves each as its Protobuf encoding, beside the few columns that its queries filter on.
+//! The tags are therefore a stored format: add new ones, and never reuse one.
+
+use std::ops::RangeInclusive;
+
+use im_proto::{
+    ConversationId, EventId,
+    v1::{self, Profile, Role},
+};
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Conversation {
+    #[prost(uint64, tag = "1")]
+    pub last_seq: u64,
+    #[prost(int64, tag = "2")]
+    pub active_at: i64,
+    /// How many of the events are messages, and how many of those were recalled.
+    #[prost(uint64, tag = "3")]
+    pub messages: u64,
+    #[prost(uint64, tag = "4")]
+    pub recalled: u64,
+    #[prost(uint64, tag = "5")]
+    pub last_message_seq: u64,
+    /// These two let most reads skip a look-up.
+    #[prost(uint64, tag = "6")]
+    pub last_mention_seq: u64,
+    #[prost(bool, tag = "7")]
+    pub has_reactions: bool,
+    /// The members, so that a push needs no look-up. Empty for a topic.
+    #[prost(string, repeated, tag = "8")]
+    pub roster: Vec<String>,
+    /// In a direct conversation, who has sent a message, who blocks the other, and who wants to be
+    /// friends: one [`side`](Self::side) bit each. Friends are those who both want to be.
+    #[prost(uint32, tag = "9")]
+    pub spoke: u32,
+    #[prost(uint32, tag = "10")]
+    pub blocking: u32,
+    #[prost(uint32, tag = "11")]
+    pub befriending: u32,
+    #[prost(message, optional, boxed, tag = "12")]
+    pub group: Option<Box<Group>>,
+}
+
+/// The [`Conversation::side`] bits of both users.
+pub(crate) const BOTH: u32 = 0b11;
+
+impl Conversation {
+    pub(crate) fn direct(one: &str, other: &str) -> Self {
+        let mut roster = vec![one.to_owned(), other.to_owned()];
+        roster.dedup();
+        Self { roster, ..Self::default() }
+    }
+
+    pub(crate) fn side(&self, user: &str) -> u32 {
+        self.roster.iter().take(2).position(|member| member == user).map_or(0, |index| 1 << index)
+    }
+
+    /// The other user of a direct conversation; in a note to oneself, the same user.
+    pub(crate) fn peer<'a>(&'a self, user: &'a str) -> &'a str {
+        self.roster.iter().find(|member| *member != user).map_or(user, String::as_str)
+    }
+
+    pub(crate) fn relation(&self, user: &str) -> v1::Relation {
+        match self.befriending {
+            0 => v1::Relation::None,
+            BOTH => v1::Relation::Friend,
+            side if side == self.side(user) => v1::Relation::RequestSent,
+            _ => v1::Relation::RequestReceived,
+        }
+    }
+
+    pub fn kind(&self) -> &str {
+        self.group.as_ref().map_or("", |group| &group.kind)
+    }
+
+    pub fn class(&self) -> Class {
+        match &self.group {
+            Some(group) if group.topic && !group.dissolved => Class::Topic,
+            None if self.blocking | self.befriending != 0 => Class::Contact,
+            _ => Class::Plain,
+        }
+    }
+}
+
+/// Which of a user's lists a conversation is on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Plain = 0,
+    /// Gateways are told of it at login.
+    Topic = 1,
+    /// It holds a friendship, a friend request or a block.
+    Contact = 2,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Group {
+    #[prost(message, optional, tag = "1")]
+    pub profile: Option<Profile>,
+    #[prost(string, tag = "2")]
+    pub kind: String,
+    #[prost(string, tag = "3")]
+    pub owner: String,
+    #[prost(uint32, tag = "4")]
+    pub member_count: u32,
+    #[prost(uint32, tag = "5")]
+    pub join_requests: u32,
+    #[prost(uint64, tag = "6")]
+    pub history: u64,
+    #[prost(bool, tag = "7")]
+    pub joinable: bool,
+    #[prost(bool, tag = "8")]
+    pub silenced: bool,
+    #[prost(bool, tag = "9")]
+    pub frozen: bool,
+    #[prost(bool, tag = "10")]
+    pub dissolved: bool,
+    /// It once outgrew its roster. It stays a topic if it shrinks.
+    #[prost(bool, tag = "11")]
+    pub topic: bool,
+    /// The seq of the last membership change.
+    #[prost(uint64, tag = "12")]
+    pub roster_seq: u64,
+}
+
+/// One user in one conversation. It is kept after they leave.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Member {
+    #[prost(enumeration = "Standing", tag = "1")]
+    pub standing: i32,
+    /// The events this user may see: ascending and disjoint.
+    #[prost(message, repeated, tag = "2")]
+    pub spans: Vec<Span>,
+    #[prost(enumeration = "Role", tag = "3")]
+    pub role: i32,
+    #[prost(bool, tag = "4")]
+    pub silenced: bool,
+    #[prost(uint64, tag = "5")]
+    pub joined_seq: u64,
+    #[prost(uint64, tag = "6")]
+    pub delivered: u64,
+    #[prost(uint64, tag = "7")]
+    pub read: u64,
+    #[prost(uint64, tag = "8")]
+    pub cleared: u64,
+    #[prost(bool, tag = "9")]
+    pub pinned: bool,
+    #[prost(bool, tag = "10")]
+    pub muted: bool,
+    #[prost(uint64, tag = "11")]
+    pub revision: u64,
+    /// The user's own unrecalled messages after [`unread_after`](Self::unread_after), which the
+    /// conversation's running count includes and their unread count must not.
+    #[prost(uint64, tag = "12")]
+    pub own_unread: u64,
+    #[prost(uint64, tag = "13")]
+    pub last_sent_seq: u64,
+    /// Set while the user is not a member.
+    #[prost(message, optional, boxed, tag = "14")]
+    pub outside: Option<Box<Outside>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum Standing {
+    Out = 0,
+    Direct = 1,
+    Group = 2,
+    JoinRequested = 3,
+}
+
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Span {
+    #[prost(uint64, tag = "1")]
+    pub first: u64,
+    /// Unset while the user is a member.
+    #[prost(uint64, optional, tag = "2")]
+    pub last: Option<u64>,
+}
+
+/// What someone outside a group still sees of it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Outside {
+    #[prost(int64, tag = "1")]
+    pub since: i64,
+    #[prost(uint64, tag = "2")]
+    pub last_message_seq: u64,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    /// Of their join request.
+    #[prost(string, tag = "4")]
+    pub note: String,
+}
+
+impl Member {
+    pub(crate) fn direct() -> Self {
+        Self { standing: Standing::Direct.into(), spans: vec![Span { first: 1, last: None }], ..Self::default() }
+    }
+
+    pub(crate) fn is_present(&self) -> bool {
+        matches!(self.standing(), Standing::Direct | Standing::Group)
+    }
+
+    pub(crate) fn unread_after(&self) -> u64 {
+        self.read.max(self.cleared).max(self.joined_seq)
+    }
+
+    /// Where the log ends for this user.
+    pub(crate) fn end(&self, conversation: &Conversation) -> u64 {
+        self.spans.last().map_or(0, |span| span.last.unwrap_or(conversation.last_seq))
+    }
+
+    /// The events that every read is confined to.
+    pub(crate) fn visible(&self, conversation: &Conversation) -> Vec<RangeInclusive<u64>> {
+        let clip = |span: &Span| span.first.max(self.cleared + 1)..=span.last.unwrap_or(conversation.last_seq);
+        self.spans.iter().map(clip).filter(|range| !range.is_empty()).collect()
+    }
+
+    pub(crate) fn sees(&self, conversation: &Conversation, seq: u64) -> bool {
+        self.visible(conversation).iter().any(|range| range.contains(&seq))
+    }
+
+    pub(crate) fn marks(&self, user: &str, id: ConversationId, conversation: &Conversation) -> v1::Marks {
+        v1::Marks {
+            conversation: id.to_string(),
+            revision: self.revision,
+            delivered: self.delivered,
+            read: self.read,
+            cleared: self.cleared,
+            pinned: self.pinned,
+            muted: self.muted,
+            blocked: conversation.blocking & conversation.side(user) != 0,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct User {
+    #[prost(message, optional, tag = "1")]
+    pub profile: Option<Profile>,
+    #[prost(uint64, tag = "2")]
+    pub profile_revision: u64,
+    #[prost(int64, tag = "3")]
+    pub last_seen: i64,
+    /// Tokens issued up to this time no longer work. 0 if there has been no revocation.
+    #[prost(int64, tag = "4")]
+    pub revoked_at: i64,
+    /// The same, for single devices.
+    #[prost(btree_map = "string, int64", tag = "5")]
+    pub revoked_devices: std::collections::BTreeMap<String, i64>,
+}
+
+/// An event in the log.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Logged {
+    pub conversation: ConversationId,
+    pub seq: u64,
+    pub id: EventId,
+    /// The running count: how many of the events before this one are messages.
+    pub messages_before: u64,
+    /// Without the conversation, seq and id, which are columns.
+    pub body: v1::Event,
+}
+
+impl Logged {
+    pub(crate) fn event(&self) -> v1::Event {
+        v1::Event {
+            conversation: self.conversation.to_string(),
+            seq: self.seq,
+            id: self.id.to_string(),
+            ..self.body.clone()
+        }
+    }
+
+    pub(crate) fn ack(&self) -> v1::Ack {
+        v1::Ack {
+            conversation: self.conversation.to_string(),
+            seq: self.seq,
+            id: self.id.to_string(),
+            at: self.body.at,
+        }
+    }
+
+    /// The sender, if this is a message and has not been recalled.
+    pub fn author(&self) -> Option<&str> {
+        self.body.message().filter(|_| !self.body.recalled).map(|_| self.body.sender.as_str())
+    }
+}

@@ -1,0 +1,176 @@
+//! Requests that change something, and the transaction that serves a batch of them.
+
+mod account;
+pub(crate) mod bans;
+pub(crate) mod draft;
+mod friendship;
+mod group;
+mod mark;
+mod message;
+pub(crate) mod room;
+mod send;
+pub(crate) mod validate;
+
+use bytes::Bytes;
+use im_proto::{
+    UserId,
+    internal::{Ban, Entry},
+    v1::{self, Error, command},
+};
+use ipnet::IpNet;
+
+use self::draft::Draft;
+use crate::{
+    Actor, Facts, Permission, Settings, Store, StoreError,
+    outcome::{Outcome, Stop, at_most, check_optional_id, invalid},
+    partition,
+};
+
+/// A request that has passed every check that needs no database.
+#[derive(Debug, Clone)]
+pub struct Write {
+    operation: Operation,
+    /// The connection that asks, or 0.
+    pub origin: u64,
+    /// Passed on with the pushes that it causes.
+    pub traceparent: String,
+}
+
+#[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "nearly every request is the largest variant")]
+enum Operation {
+    Send(send::Send),
+    Mark(mark::Mark),
+    Account(UserId, account::Update),
+    Ban(String, Option<Ban>),
+}
+
+impl Write {
+    pub fn command(actor: Actor, command: v1::Command, settings: &Settings) -> Result<Self, Error> {
+        Ok(Self::new(match command.kind.ok_or_else(|| invalid("the command is empty or unknown"))? {
+            command::Kind::Send(send) => Operation::Send(send::Send::parse(actor, send, settings)?),
+            command::Kind::Mark(mark) => Operation::Mark(mark::Mark::parse(actor, mark, settings)?),
+            command::Kind::SetProfile(profile) => {
+                actor.require(Permission::SetProfile, settings)?;
+                validate::profile(&profile)?;
+                Operation::Account(actor.require_user()?.clone(), account::Update::Profile(profile))
+            }
+        }))
+    }
+
+    pub fn last_seen(user: UserId, at: i64) -> Self {
+        Self::new(Operation::Account(user, account::Update::LastSeen(at)))
+    }
+
+    /// Ends the user's connections, or one device's, and every token issued so far.
+    pub fn revoke(user: UserId, device: String) -> Result<Self, Error> {
+        check_optional_id("device", &device)?;
+        Ok(Self::new(Operation::Account(user, account::Update::Revoke(device))))
+    }
+
+    /// Ends the user's connections, or one device's. They may log in again.
+    pub fn kick(user: UserId, device: String) -> Result<Self, Error> {
+        check_optional_id("device", &device)?;
+        Ok(Self::new(Operation::Account(user, account::Update::Kick(device))))
+    }
+
+    pub fn ban(network: IpNet, reason: String, expires_at: i64) -> Result<Self, Error> {
+        at_most("bytes of `reason`", reason.len(), crate::limits::NAME_BYTES)?;
+        let network = network.trunc().to_string();
+        Ok(Self::new(Operation::Ban(network.clone(), Some(Ban { network, reason, expires_at }))))
+    }
+
+    pub fn lift_ban(network: IpNet) -> Self {
+        Self::new(Operation::Ban(network.trunc().to_string(), None))
+    }
+
+    fn new(operation: Operation) -> Self {
+        Self { operation, origin: 0, traceparent: String::new() }
+    }
+
+    pub fn partition(&self, partitions: usize) -> usize {
+        match &self.operation {
+            Operation::Send(send) => partition::of_conversation(send.target.id, partitions),
+            Operation::Mark(mark) => partition::of_conversation(mark.target.id, partitions),
+            Operation::Account(user, _) => partition::of_user(user, partitions),
+            Operation::Ban(..) => 0,
+        }
+    }
+
+    /// Roughly its share of a transaction, in small messages.
+    pub fn weight(&self) -> usize {
+        match &self.operation {
+            Operation::Send(send) => send.weight(),
+            _ => 1,
+        }
+    }
+
+    fn want(&self, facts: &Facts) {
+        match &self.operation {
+            Operation::Send(send) => send.want(facts),
+            Operation::Mark(mark) => room::want(facts, &mark.actor, mark.target.id),
+            Operation::Account(user, _) => facts.users.want(user.clone()),
+            Operation::Ban(..) => facts.bans.want(()),
+        }
+    }
+
+    fn decide(&self, draft: &mut Draft) -> Outcome<Done> {
+        match &self.operation {
+            Operation::Send(send) => send.decide(draft, self),
+            Operation::Mark(mark) => mark.decide(draft, self),
+            Operation::Account(user, update) => update.decide(draft, user).map(|()| Done::default()),
+            Operation::Ban(network, ban) => bans::decide(draft, network, ban.as_ref()).map(|()| Done::default()),
+        }
+    }
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct Done {
+    pub reply: v1::Reply,
+    /// The encoded event, for the connection that sent it and is left out of the push.
+    pub echo: Option<Bytes>,
+}
+
+#[derive(Debug)]
+pub struct Committed {
+    /// One for each request, in order.
+    pub results: Vec<Result<Done, Error>>,
+    /// What to push.
+    pub entry: Entry,
+}
+
+/// Serves requests of one partition in one transaction. A request that is refused changes nothing,
+/// and does not disturb the others. `clock` gives Unix milliseconds.
+pub async fn commit(
+    store: &dyn Store,
+    partition: usize,
+    requests: &[Write],
+    settings: &Settings,
+    clock: impl Fn() -> i64,
+) -> Result<Committed, StoreError> {
+    let mut facts = Facts::default();
+    requests.iter().for_each(|request| request.want(&facts));
+    let mut transaction = store.write(partition, &mut facts).await?;
+    let (results, writes, entry) = loop {
+        {
+            let mut draft = Draft::new(&facts, settings, clock());
+            let mut results = Vec::with_capacity(requests.len());
+            for request in requests {
+                match request.decide(&mut draft) {
+                    Ok(done) => results.push(Ok(done)),
+                    Err(Stop::Refused(error)) => results.push(Err(error)),
+                    Err(Stop::Missing) => draft.incomplete = true,
+                }
+            }
+            if !draft.incomplete {
+                let (writes, entry) = draft.finish(partition, transaction.position());
+                break (results, writes, entry);
+            }
+        }
+        debug_assert!(facts.any_wanted());
+        transaction.load(&mut facts).await?;
+    };
+    // Also when every request was a duplicate: the original may not have reached the standby yet.
+    transaction.commit(&writes).await?;
+    Ok(Committed { results, entry })
+}

@@ -1,0 +1,3 @@
+//! Framing. Decoders take from a buffer that the caller fills, so memory follows the bytes received.
+
+pub mod websocket;

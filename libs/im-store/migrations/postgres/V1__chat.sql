@@ -1,0 +1,90 @@
+-- Each `record` and `body` is Protobuf (im-chat/src/records.rs). The other columns are what queries filter on.
+-- Rows that change often leave room in their page, and no index covers a column that changes often,
+-- so that their updates touch no index.
+
+CREATE TABLE meta (database_id text NOT NULL);
+
+CREATE TABLE heads (
+    partition bigint PRIMARY KEY,
+    position bigint NOT NULL
+) WITH (fillfactor = 10);
+
+CREATE TABLE journal (
+    partition bigint,
+    position bigint,
+    entry bytea NOT NULL,
+    PRIMARY KEY (partition, position)
+);
+-- Entries are mostly hashes, and live for minutes: compressing them only costs time.
+ALTER TABLE journal ALTER entry SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
+
+CREATE TABLE conversations (
+    id uuid PRIMARY KEY,
+    position bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    active_at bigint NOT NULL,
+    class bigint NOT NULL,
+    kind text COLLATE "C" NOT NULL,
+    record bytea NOT NULL
+) WITH (fillfactor = 60);
+
+CREATE TABLE members (
+    conversation uuid,
+    position bigint NOT NULL,
+    standing bigint NOT NULL,
+    delivered bigint NOT NULL,
+    read bigint NOT NULL,
+    pinned bigint NOT NULL,
+    left_at bigint NOT NULL,
+    user_id text COLLATE "C",
+    record bytea NOT NULL,
+    PRIMARY KEY (user_id, conversation)
+) WITH (fillfactor = 60);
+CREATE INDEX rosters ON members (conversation, standing, user_id) WHERE standing >= 2;
+
+CREATE TABLE events (
+    conversation uuid,
+    seq bigint,
+    id uuid NOT NULL UNIQUE,
+    messages_before bigint NOT NULL,
+    -- The sender of a message that has not been recalled; otherwise empty.
+    author text COLLATE "C" NOT NULL,
+    body bytea NOT NULL,
+    PRIMARY KEY (conversation, seq)
+);
+
+CREATE TABLE recalls (
+    conversation uuid,
+    seq bigint,
+    -- How many of the conversation's messages up to this one are recalled.
+    rank bigint NOT NULL,
+    PRIMARY KEY (conversation, seq)
+);
+
+CREATE TABLE mentions (
+    conversation uuid,
+    seq bigint,
+    -- Empty for everyone.
+    user_id text COLLATE "C",
+    sender text COLLATE "C" NOT NULL,
+    PRIMARY KEY (conversation, user_id, seq)
+);
+CREATE INDEX mentions_by_message ON mentions (conversation, seq);
+
+CREATE TABLE reactions (
+    conversation uuid,
+    seq bigint,
+    user_id text COLLATE "C",
+    emoji text COLLATE "C",
+    PRIMARY KEY (conversation, seq, user_id, emoji)
+);
+
+CREATE TABLE users (
+    id text COLLATE "C" PRIMARY KEY,
+    record bytea NOT NULL
+) WITH (fillfactor = 80);
+
+CREATE TABLE bans (
+    network text COLLATE "C" PRIMARY KEY,
+    record bytea NOT NULL
+);

@@ -1,0 +1,108 @@
+//! The statements that store a transaction's changes.
+
+use im_chat::{Writes, records::Logged};
+use prost::Message as _;
+
+use crate::sql::{Call, key, sql};
+
+pub(crate) fn plan(writes: &Writes, partition: usize, position: u64) -> Vec<Call> {
+    let journal = sql!(Each, "INSERT INTO journal VALUES ($1, $2, $3)");
+    let mut calls = vec![Call::one(journal, key![partition, position, writes.journal.clone()])];
+    calls.extend(rows(writes, position));
+    calls.extend(log(writes));
+    calls.extend(recalls(writes));
+    calls.retain(|call| call.keys > 0);
+    calls
+}
+
+fn rows(writes: &Writes, position: u64) -> [Call; 5] {
+    [
+        Call::new(
+            sql!(
+                Insert,
+                "INSERT INTO conversations VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET
+                   position = excluded.position, last_seq = excluded.last_seq, active_at = excluded.active_at,
+                   class = excluded.class, record = excluded.record"
+            ),
+            writes.conversations.iter().map(|(id, row)| {
+                key![*id, position, row.last_seq, row.active_at, row.class() as i64, row.kind(), row.encode_to_vec()]
+            }),
+        ),
+        Call::new(
+            sql!(
+                Insert,
+                "INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                 ON CONFLICT (user_id, conversation) DO UPDATE SET
+                   position = excluded.position, standing = excluded.standing, delivered = excluded.delivered,
+                   read = excluded.read, pinned = excluded.pinned, left_at = excluded.left_at, record = excluded.record"
+            ),
+            writes.members.iter().map(|((id, user), row)| {
+                let (standing, left_at) = (i64::from(row.standing), row.outside.as_ref().map_or(0, |out| out.since));
+                key![*id, position, standing, row.delivered, row.read, row.pinned, left_at, user, row.encode_to_vec()]
+            }),
+        ),
+        Call::new(
+            sql!(Insert, "INSERT INTO users VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = excluded.record"),
+            writes.users.iter().map(|(user, row)| key![user, row.encode_to_vec()]),
+        ),
+        Call::new(
+            sql!(Each, "DELETE FROM bans WHERE network = $1"),
+            writes.bans.iter().map(|(network, _)| key![network]),
+        ),
+        Call::new(
+            sql!(Insert, "INSERT INTO bans VALUES ($1, $2)"),
+            writes.bans.iter().filter_map(|(network, ban)| Some(key![network, ban.as_ref()?.encode_to_vec()])),
+        ),
+    ]
+}
+
+fn log(writes: &Writes) -> [Call; 5] {
+    let author = |event: &Logged| event.author().unwrap_or_default().to_owned();
+    [
+        Call::new(
+            sql!(Insert, "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)"),
+            writes.appended.iter().map(|event| {
+                let Logged { conversation, seq, id, messages_before, body } = event;
+                key![*conversation, *seq, *id, *messages_before, &author(event), body.encode_to_vec()]
+            }),
+        ),
+        Call::new(
+            sql!(Each, "UPDATE events SET author = $3, body = $4 WHERE conversation = $1 AND seq = $2"),
+            writes
+                .rewritten
+                .iter()
+                .map(|event| key![event.conversation, event.seq, &author(event), event.body.encode_to_vec()]),
+        ),
+        Call::new(
+            sql!(Insert, "INSERT INTO mentions VALUES ($1, $2, $3, $4)"),
+            writes.mentions.iter().map(|((id, seq), user, sender)| key![*id, *seq, user, sender]),
+        ),
+        Call::new(
+            sql!(Insert, "INSERT INTO reactions VALUES ($1, $2, $3, $4)"),
+            writes.reactions_added.iter().map(|((id, seq), user, emoji)| key![*id, *seq, user, emoji]),
+        ),
+        Call::new(
+            sql!(Each, "DELETE FROM reactions WHERE conversation = $1 AND seq = $2 AND user_id = $3 AND emoji = $4"),
+            writes.reactions_removed.iter().map(|((id, seq), user, emoji)| key![*id, *seq, user, emoji]),
+        ),
+    ]
+}
+
+/// A recall raises the rank of the later ones. Those are few, since recalls are of recent messages.
+fn recalls(writes: &Writes) -> Vec<Call> {
+    let statements = [
+        sql!(Each, "DELETE FROM mentions WHERE conversation = $1 AND seq = $2"),
+        sql!(Each, "DELETE FROM reactions WHERE conversation = $1 AND seq = $2"),
+        sql!(Each, "UPDATE recalls SET rank = rank + 1 WHERE conversation = $1 AND seq > $2"),
+        sql!(
+            Each,
+            "INSERT INTO recalls VALUES ($1, $2, 1 + coalesce(
+               (SELECT rank FROM recalls WHERE conversation = $1 AND seq < $2 ORDER BY seq DESC LIMIT 1), 0))"
+        ),
+    ];
+    writes
+        .recalls
+        .iter()
+        .flat_map(|(id, seq)| statements.map(|statement| Call::one(statement, key![*id, *seq])))
+        .collect()
+}

@@ -1,0 +1,150 @@
+//! SQLite: one writing connection, and a reading one for each snapshot in progress.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Context as _;
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::{
+    Connection, ToSql,
+    types::{ToSqlOutput, ValueRef},
+};
+use tokio::sync::OwnedMutexGuard;
+
+use crate::sql::{Access, Answer, Call, Driver, Result, Row, Session, Statement, Then, Value, failed, sql};
+
+refinery::embed_migrations!("migrations/sqlite");
+
+pub(crate) struct Sqlite {
+    file: PathBuf,
+    writer: Arc<tokio::sync::Mutex<Connection>>,
+    readers: Arc<Mutex<Vec<Connection>>>,
+    _lock: File,
+}
+
+impl Sqlite {
+    pub fn open(file: &Path) -> anyhow::Result<Self> {
+        let open = || {
+            let lock = File::create(file.with_extension("lock"))?;
+            lock.try_lock().context("another Longline server is using it")?;
+            let mut writer = connect(file)?;
+            // FULL syncs the log at each commit, which is what an ack promises. `secure_delete`
+            // overwrites a recalled body instead of leaving it in a free page.
+            writer.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+                 PRAGMA cache_size = -131072; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 134217728;",
+            )?;
+            migrations::runner().run(&mut writer)?;
+            let writer = Arc::new(tokio::sync::Mutex::new(writer));
+            anyhow::Ok(Self { file: file.to_owned(), writer, readers: Arc::default(), _lock: lock })
+        };
+        open().with_context(|| format!("cannot open the database {}", file.display()))
+    }
+}
+
+fn connect(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(file)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    Ok(connection)
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    async fn begin(&self, access: Access) -> Result<Box<dyn Session>> {
+        let lease = match access {
+            Access::Write => Lease::Writer(self.writer.clone().lock_owned().await),
+            Access::Read => {
+                let idle = self.readers.lock().pop();
+                Lease::Reader(Some(idle.map_or_else(|| connect(&self.file), Ok).map_err(failed)?), self.readers.clone())
+            }
+        };
+        Ok(Box::new(Some(lease)))
+    }
+
+    fn timeline(&self) -> &'static Statement {
+        sql!(Each, "SELECT ''")
+    }
+}
+
+enum Lease {
+    Writer(OwnedMutexGuard<Connection>),
+    Reader(Option<Connection>, Arc<Mutex<Vec<Connection>>>),
+}
+
+impl Lease {
+    fn connection(&self) -> &Connection {
+        match self {
+            Self::Writer(connection) => connection,
+            Self::Reader(connection, _) => connection.as_ref().expect("it is only taken when the lease ends"),
+        }
+    }
+
+    fn run(&self, calls: &[Call], then: Then) -> rusqlite::Result<Vec<Answer>> {
+        let connection = self.connection();
+        if connection.is_autocommit() {
+            let begin = if matches!(self, Self::Writer(_)) { "BEGIN IMMEDIATE" } else { "BEGIN" };
+            connection.prepare_cached(begin)?.execute([])?;
+        }
+        let answers = calls.iter().map(|call| answer(connection, call)).collect::<rusqlite::Result<_>>()?;
+        if then == Then::Commit {
+            connection.prepare_cached("COMMIT")?.execute([])?;
+        }
+        Ok(answers)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !self.connection().is_autocommit()
+            && let Err(error) = self.connection().execute_batch("ROLLBACK")
+        {
+            tracing::error!(%error, "cannot roll back");
+        }
+        if let Self::Reader(connection, idle) = self {
+            idle.lock().extend(connection.take());
+        }
+    }
+}
+
+#[async_trait]
+impl Session for Option<Lease> {
+    async fn run(&mut self, calls: Vec<Call>, then: Then) -> Result<Vec<Answer>> {
+        let lease = self.take().ok_or_else(|| failed(anyhow::anyhow!("the transaction has failed")))?;
+        let work = tokio::task::spawn_blocking(move || lease.run(&calls, then).map(|answers| (answers, lease)));
+        let (answers, lease) = work.await.map_err(failed)?.map_err(failed)?;
+        *self = Some(lease);
+        Ok(answers)
+    }
+}
+
+fn answer(connection: &Connection, call: &Call) -> rusqlite::Result<Answer> {
+    let text = call.statement.for_sqlite.get_or_init(|| call.statement.text.replace('$', "?"));
+    let mut statement = connection.prepare_cached(text)?;
+    let columns = statement.column_count();
+    let row = |row: &rusqlite::Row| {
+        let values = (0..columns).map(|index| match row.get_ref(index)? {
+            ValueRef::Text(_) => row.get(index).map(Value::Text),
+            ValueRef::Blob(bytes) => Ok(Value::Blob(Bytes::copy_from_slice(bytes))),
+            _ => row.get(index).map(Value::Int),
+        });
+        Ok(Row(values.collect::<rusqlite::Result<Vec<_>>>()?.into_iter()))
+    };
+    (0..call.keys).map(|key| statement.query_map(rusqlite::params_from_iter(call.key(key)), row)?.collect()).collect()
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Int(number) => ValueRef::Integer(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+            Self::Id(id) => ValueRef::Blob(id),
+        }))
+    }
+}

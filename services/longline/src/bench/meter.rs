@@ -1,0 +1,62 @@
+//! The CPU time and memory of server processes, from Linux's `/proc`.
+
+use std::{fs, time::Duration};
+
+use anyhow::ensure;
+
+use super::{Figures, rounded};
+
+pub(super) struct Meter(Vec<u32>);
+
+impl Meter {
+    pub fn new(pids: &[u32]) -> anyhow::Result<Self> {
+        for pid in pids {
+            ensure!(stat(*pid).is_some(), "--pids: cannot read /proc/{pid}");
+        }
+        Ok(Self(pids.to_vec()))
+    }
+
+    /// For each process with its children, living and ended.
+    pub fn cpu(&self) -> Vec<Duration> {
+        let ticks = self.total(|pid| stat(pid).map(|fields| fields[10..14].iter().sum()));
+        ticks
+            .into_iter()
+            .map(|ticks| Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
+            .collect()
+    }
+
+    /// Proportional set sizes, so that shared pages count once.
+    pub fn memory(&self) -> Vec<i64> {
+        self.total(|pid| {
+            let text = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+            let kibibytes = text.lines().find_map(|line| line.strip_prefix("Pss:"))?.split_whitespace().next()?;
+            Some(kibibytes.parse::<i64>().ok()? * 1024)
+        })
+    }
+
+    pub fn report_cpu(&self, before: Vec<Duration>, unit: &str, count: u64, figures: &mut Figures) {
+        let micros =
+            self.cpu().into_iter().zip(before).map(|(after, before)| after.saturating_sub(before).as_secs_f64() * 1e6);
+        let each: Vec<_> = micros.map(|micros| rounded(micros / count.max(1) as f64)).collect();
+        if !each.is_empty() {
+            figures.insert(format!("cpu_us_per_{unit}"), rounded(each.iter().sum()).into());
+            figures.insert("cpu_us_by_pid".into(), each.into());
+        }
+    }
+
+    fn total(&self, measure: impl Fn(u32) -> Option<i64>) -> Vec<i64> {
+        let all = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let parents: Vec<(u32, i64)> = all.filter_map(|pid| Some((pid, stat(pid)?[0]))).collect();
+        let family = |root: u32| parents.iter().filter(move |(pid, parent)| *pid == root || *parent == i64::from(root));
+        self.0.iter().map(|root| family(*root).filter_map(|(pid, _)| measure(*pid)).sum()).collect()
+    }
+}
+
+/// The numbers in `/proc/PID/stat`, from the parent's id on.
+fn stat(pid: u32) -> Option<Vec<i64>> {
+    let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    text.rsplit_once(')')?.1.split_whitespace().skip(1).take(14).map(|field| field.parse().ok()).collect()
+}
