@@ -1,0 +1,1 @@
+../../helm/longline/files/alerts.yml
