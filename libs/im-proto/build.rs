@@ -25,6 +25,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Frames only exist on the socket, but their errors are also the HTTP API's.
         let files = descriptors.file.iter().filter(|file| file.package() == "longline.v1");
         builder = files.fold(builder, with_json);
+        builder = descriptors
+            .file
+            .iter()
+            .filter(|file| file.package() == "longline.device.v2")
+            .fold(builder, with_device_json);
     }
     Ok(builder.compile_fds(descriptors)?)
 }
@@ -48,6 +53,13 @@ fn with_json(mut builder: Builder, file: &FileDescriptorProto) -> Builder {
                 builder = builder.enum_attribute(format!("{path}.kind"), tagged).message_attribute(path, plain);
                 continue;
             }
+            "DeviceReport" => {
+                let decoded =
+                    r#"#[derive(serde::Serialize, serde::Deserialize)] #[serde(into = "crate::json::Report")]"#;
+                builder =
+                    builder.message_attribute(&path, decoded).field_attribute(format!("{path}.raw"), "#[serde(skip)]");
+                continue;
+            }
             "Event" => format!("{DERIVE} #[serde(default)]"),
             _ => format!("{DERIVE} #[serde(default, deny_unknown_fields)]"),
         };
@@ -63,12 +75,39 @@ fn with_json(mut builder: Builder, file: &FileDescriptorProto) -> Builder {
                 Type::Bytes => {
                     r#"#[serde(with = "crate::json::base64")] #[schema(value_type = String, format = Byte)]"#.into()
                 }
+                Type::String if matches!(field.name(), "data" | "result") => {
+                    r#"#[serde(serialize_with = "crate::json::embedded::serialize")] #[schema(value_type = Value)]"#
+                        .into()
+                }
                 Type::Message if name == "Content" => "#[serde(flatten)] #[schema(value_type = content::Kind)]".into(),
                 _ if optional => r#"#[serde(skip_serializing_if = "Option::is_none")]"#.into(),
                 _ => continue,
             };
             builder = builder.field_attribute(format!("{path}.{}", field.name()), attributes);
         }
+    }
+    builder
+}
+
+/// Version 1 of the device protocol. Firmware outlives servers, so unknown fields are ignored.
+fn with_device_json(mut builder: Builder, file: &FileDescriptorProto) -> Builder {
+    builder = builder.type_attribute(".longline.device.v2", "#[derive(serde::Serialize, serde::Deserialize)]");
+    builder = builder.message_attribute(".longline.device.v2", "#[serde(default)]");
+    builder = builder.enum_attribute(".longline.device.v2", r#"#[serde(rename_all = "snake_case")]"#);
+    for (message, field) in
+        file.message_type.iter().flat_map(|message| message.field.iter().map(move |field| (message, field)))
+    {
+        let attribute = match field.r#type() {
+            Type::Enum => r#"with = "crate::json::Named::<Priority>""#,
+            Type::Bytes if message.name() == "Chunk" => r#"with = "crate::json::base64""#,
+            Type::Bytes => r#"with = "crate::json::embedded""#,
+            _ if field.proto3_optional() => r#"skip_serializing_if = "Option::is_none""#,
+            _ => continue,
+        };
+        builder = builder.field_attribute(
+            format!(".longline.device.v2.{}.{}", message.name(), field.name()),
+            format!("#[serde({attribute})]"),
+        );
     }
     builder
 }

@@ -3,6 +3,7 @@
 mod keys;
 mod secret;
 mod settings;
+pub mod signature;
 mod token;
 
 pub use keys::Verifier;

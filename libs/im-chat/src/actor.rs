@@ -29,7 +29,7 @@ impl Actor {
     }
 
     /// As in `Event.sender`.
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.user().map_or("", |user| user)
     }
 

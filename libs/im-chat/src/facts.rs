@@ -5,14 +5,14 @@ use std::{cell::RefCell, hash::Hash};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use im_proto::{
-    ConversationId, EventId, UserId,
+    ConversationId, EventId, FileId, UserId,
     internal::{Ban, Positions, Subscription},
     v1::Tally,
 };
 
 use crate::{
     outcome::{Outcome, Stop},
-    records::{Conversation, Logged, Member, Standing, User},
+    records::{Conversation, Device, File, Logged, Member, Standing, User},
 };
 
 /// The answers to one kind of question, and the questions still open.
@@ -167,4 +167,10 @@ facts! {
     subscriptions: UserId => Vec<Subscription>,
     /// Whether both are members of some group.
     share_group: (UserId, UserId) => bool,
+    /// The user's first 100 events in the span.
+    sent: UserSpan => Vec<Logged>,
+    /// Up to 1,000 of the user's conversations whose log goes past their read cursor.
+    unfinished: UserId => Vec<ConversationId>,
+    files: FileId => Option<File>,
+    devices: String => Option<Device>,
 }

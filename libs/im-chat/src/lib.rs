@@ -21,4 +21,4 @@ pub use facts::Facts;
 pub use read::{Found, Read, answer};
 pub use settings::{Permission, Settings};
 pub use store::{Snapshot, Store, StoreError, Transaction, Writes};
-pub use write::{Committed, Done, Write, commit};
+pub use write::{Committed, Done, Extra, Write, commit};

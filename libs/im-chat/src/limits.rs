@@ -30,3 +30,8 @@ pub const WATCHED_USERS: usize = 200;
 
 pub const REVOKED_DEVICES: usize = 1_000;
 pub const BANS: usize = 10_000;
+
+pub const ATTACHMENTS: usize = 10;
+pub const OPEN_COMMANDS: usize = 1_000;
+/// How far a device's clock may be off.
+pub const LOGIN_WINDOW_MS: i64 = 5 * 60 * 1000;

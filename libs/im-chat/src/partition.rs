@@ -2,10 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use im_proto::{ConversationId, UserId};
+use im_proto::{ConversationId, FileId, UserId};
 
 pub(crate) fn of_conversation(id: ConversationId, partitions: usize) -> usize {
     usize::from(id.0[0]) * partitions / 256
+}
+
+pub(crate) fn of_file(id: FileId, partitions: usize) -> usize {
+    of_conversation(ConversationId(id.0), partitions)
 }
 
 pub(crate) fn of_user(user: &UserId, partitions: usize) -> usize {

@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 
 use im_proto::{
-    ConversationId, EventId,
-    v1::{self, Profile, Role},
+    ConversationId, EventId, FileId,
+    v1::{self, Profile, Role, content::Kind},
 };
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -41,6 +41,15 @@ pub struct Conversation {
     pub befriending: u32,
     #[prost(message, optional, boxed, tag = "12")]
     pub group: Option<Box<Group>>,
+    /// Set on a device's log, which has no members.
+    #[prost(bool, tag = "13")]
+    pub is_device_log: bool,
+    /// The events up to this seq are no longer kept.
+    #[prost(uint64, tag = "14")]
+    pub expired: u64,
+    /// When the oldest event that is kept happened. 0 if there is none.
+    #[prost(int64, tag = "15")]
+    pub oldest_at: i64,
 }
 
 /// The [`Conversation::side`] bits of both users.
@@ -51,6 +60,14 @@ impl Conversation {
         let mut roster = vec![one.to_owned(), other.to_owned()];
         roster.dedup();
         Self { roster, ..Self::default() }
+    }
+
+    /// Takes the next seq, for an event at this time.
+    pub(crate) fn advance(&mut self, at: i64) {
+        if self.last_seq == self.expired {
+            self.oldest_at = at;
+        }
+        (self.last_seq, self.active_at) = (self.last_seq + 1, at);
     }
 
     pub(crate) fn side(&self, user: &str) -> u32 {
@@ -159,6 +176,12 @@ pub struct Member {
     /// Set while the user is not a member.
     #[prost(message, optional, boxed, tag = "14")]
     pub outside: Option<Box<Outside>>,
+    /// Like `delivered`, but only to a device in the foreground.
+    #[prost(uint64, tag = "15")]
+    pub noticed: u64,
+    /// The user was deleted. Whoever has their id next sees the conversation only once it goes past this seq.
+    #[prost(uint64, tag = "16")]
+    pub erased: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, prost::Enumeration)]
@@ -202,8 +225,8 @@ impl Member {
         matches!(self.standing(), Standing::Direct | Standing::Group)
     }
 
-    pub(crate) fn unread_after(&self) -> u64 {
-        self.read.max(self.cleared).max(self.joined_seq)
+    pub(crate) fn unread_after(&self, conversation: &Conversation) -> u64 {
+        self.read.max(self.cleared).max(self.joined_seq).max(conversation.expired)
     }
 
     /// Where the log ends for this user.
@@ -213,7 +236,9 @@ impl Member {
 
     /// The events that every read is confined to.
     pub(crate) fn visible(&self, conversation: &Conversation) -> Vec<RangeInclusive<u64>> {
-        let clip = |span: &Span| span.first.max(self.cleared + 1)..=span.last.unwrap_or(conversation.last_seq);
+        let clip = |span: &Span| {
+            span.first.max(self.cleared.max(conversation.expired) + 1)..=span.last.unwrap_or(conversation.last_seq)
+        };
         self.spans.iter().map(clip).filter(|range| !range.is_empty()).collect()
     }
 
@@ -251,6 +276,110 @@ pub struct User {
     pub revoked_devices: std::collections::BTreeMap<String, i64>,
 }
 
+/// An upload. Its bytes are [`Part`]s in the object store.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct File {
+    /// Empty for a file that the backend has uploaded for devices.
+    #[prost(bytes = "vec", tag = "1")]
+    pub conversation: Vec<u8>,
+    /// Empty for the backend.
+    #[prost(string, tag = "2")]
+    pub owner: String,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub content_type: String,
+    #[prost(uint64, tag = "5")]
+    pub size: u64,
+    /// How many of its bytes are stored.
+    #[prost(uint64, tag = "6")]
+    pub offset: u64,
+    /// The event that holds it.
+    #[prost(uint64, tag = "7")]
+    pub seq: u64,
+    /// When it is to be removed: [`File::KEPT`], [`File::DISCARDED`] or a time.
+    #[prost(int64, tag = "8")]
+    pub expires_at: i64,
+    #[prost(string, tag = "9")]
+    pub sha256: String,
+    /// Random. Keeps its objects apart from those of an earlier file with the same id.
+    #[prost(fixed64, tag = "10")]
+    pub folder: u64,
+}
+
+impl File {
+    pub const KEPT: i64 = 0;
+    pub const DISCARDED: i64 = 1;
+
+    pub fn is_live(&self, now: i64) -> bool {
+        self.expires_at == Self::KEPT || self.expires_at > now
+    }
+
+    pub fn attachment(&self, id: FileId) -> v1::Attachment {
+        let Self { name, content_type, size, sha256, .. } = self.clone();
+        v1::Attachment { id: id.to_string(), name, content_type, size, sha256 }
+    }
+}
+
+/// The bytes of a file from `start` up to `stop`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Part {
+    pub start: u64,
+    pub stop: u64,
+    /// Random. Of two attempts to store the same bytes, it says which one counts.
+    pub attempt: u32,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Device {
+    #[prost(string, tag = "1")]
+    pub secret: String,
+    #[prost(bool, tag = "2")]
+    pub disabled: bool,
+    #[prost(int64, tag = "3")]
+    pub created_at: i64,
+    #[prost(int64, tag = "4")]
+    pub rekeyed_at: i64,
+    /// The timestamps of recent logins, ascending. None at or below the floor can be used either.
+    #[prost(int64, repeated, tag = "5")]
+    pub logins: Vec<i64>,
+    #[prost(int64, tag = "6")]
+    pub login_floor: i64,
+    /// By seq. How a command ended is an event in the log.
+    #[prost(message, repeated, tag = "7")]
+    pub commands: Vec<OpenCommand>,
+    #[prost(int64, tag = "8")]
+    pub last_seen: i64,
+}
+
+impl Device {
+    /// When its next command expires, or 0.
+    pub fn next_expiry(&self) -> i64 {
+        self.commands.iter().map(|command| command.expires_at).min().unwrap_or(0)
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Device").field("commands", &self.commands).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct OpenCommand {
+    #[prost(uint64, tag = "1")]
+    pub seq: u64,
+    #[prost(string, tag = "2")]
+    pub id: String,
+    #[prost(int64, tag = "3")]
+    pub expires_at: i64,
+    #[prost(string, tag = "4")]
+    pub key: String,
+    #[prost(bool, tag = "5")]
+    pub delivered: bool,
+}
+
 /// An event in the log.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Logged {
@@ -282,8 +411,17 @@ impl Logged {
         }
     }
 
-    /// The sender, if this is a message and has not been recalled.
-    pub fn author(&self) -> Option<&str> {
-        self.body.message().filter(|_| !self.body.recalled).map(|_| self.body.sender.as_str())
+    /// Whether it counts towards unread.
+    pub fn is_live_message(&self) -> bool {
+        self.body.message().is_some() && !self.body.recalled
+    }
+
+    pub(crate) fn files(&self) -> Vec<FileId> {
+        let attachments = match self.body.kind() {
+            Some(Kind::Message(message)) => &message.attachments[..],
+            Some(Kind::DeviceFile(upload)) => upload.file.as_slice(),
+            _ => &[],
+        };
+        attachments.iter().filter_map(|attachment| attachment.id.parse().ok()).collect()
     }
 }

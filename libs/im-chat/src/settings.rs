@@ -41,6 +41,7 @@ impl Default for Settings {
                 Signal,
                 WatchPresence,
                 SetProfile,
+                Upload,
             ],
         }
     }
@@ -66,4 +67,5 @@ pub enum Permission {
     Signal,
     WatchPresence,
     SetProfile,
+    Upload,
 }

@@ -1,12 +1,12 @@
 //! What the rules need of a database.
 
 use async_trait::async_trait;
-use im_proto::{ConversationId, UserId, internal::Ban};
+use im_proto::{ConversationId, FileId, UserId, internal::Ban};
 
 use crate::{
     Facts,
     facts::At,
-    records::{Conversation, Logged, Member, User},
+    records::{Conversation, Device, File, Logged, Member, Part, User},
 };
 
 #[async_trait]
@@ -60,6 +60,11 @@ pub struct Writes {
     pub users: Vec<(UserId, User)>,
     /// By network; `None` lifts the ban.
     pub bans: Vec<(String, Option<Ban>)>,
+    /// Events up to this seq are deleted, with what refers to them.
+    pub expired: Vec<At>,
+    pub files: Vec<(FileId, File)>,
+    pub parts: Vec<(FileId, Part)>,
+    pub devices: Vec<(String, Device)>,
     /// The encoded journal entry.
     pub journal: Vec<u8>,
 }

@@ -156,6 +156,16 @@ impl Client {
         typed(self.query(query::Kind::Watch(users)))
     }
 
+    /// A short-lived link to an attachment of a message that the user may see.
+    pub fn link(&self, file: &str) -> impl Future<Output = Result<v1::Link, Error>> + use<> {
+        typed(self.query(query::Kind::GetLink(v1::GetLink { file: file.into() })))
+    }
+
+    /// While the app is in the background, the backend is still asked to notify the user of what arrives.
+    pub fn set_background(&self, background: bool) {
+        self.0.shared.update(|session| session.set_background(background));
+    }
+
     /// Takes effect on the open connection, or ends the wait for a token.
     pub fn set_token(&self, token: impl Into<String>) {
         self.0.shared.set_token(token.into());

@@ -106,6 +106,30 @@ impl From<content::Kind> for Content {
     }
 }
 
+/// Gives each kind of content the name that it has as `type` in JSON.
+macro_rules! kinds {
+    ($($variant:ident $name:literal)*) => {
+        impl content::Kind {
+            pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $name,)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    Message "message" Edit "edit" Recall "recall" Reaction "reaction" Friendship "friendship"
+    GroupCreated "group_created" GroupUpdated "group_updated" GroupDissolved "group_dissolved"
+    MembersAdded "members_added" MembersRemoved "members_removed" RoleChanged "role_changed"
+    MemberSilenced "member_silenced" JoinRequested "join_requested" JoinDeclined "join_declined"
+    UserErased "user_erased" Report "report" Command "command" CommandFinished "command_finished"
+    DeviceOffline "device_offline" DeviceFile "device_file"
+}
+
 impl Content {
     /// A plain text message.
     pub fn text(text: impl Into<String>) -> Self {
@@ -188,4 +212,5 @@ replies! {
     Contacts => Contacts,
     Profiles => Profiles,
     Watching => Users,
+    Link => Link,
 }

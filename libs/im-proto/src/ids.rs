@@ -27,10 +27,30 @@ pub fn check_id(id: &str) -> Result<(), InvalidId> {
     }
 }
 
-/// A valid user id. Cheap to clone.
+/// Comes before a device's id. No user id has a control character, so the two cannot collide.
+const DEVICE_MARK: char = '\u{1}';
+
+/// A valid user id, or a device in a user's place. Cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct UserId(Arc<str>);
 
+impl UserId {
+    pub fn device(id: &str) -> Result<Self, InvalidId> {
+        check_id(id).map(|()| Self(format!("{DEVICE_MARK}{id}").into()))
+    }
+
+    /// Reads either kind back from what another Longline server sent.
+    pub fn principal(text: &str) -> Result<Self, InvalidId> {
+        check_id(text.strip_prefix(DEVICE_MARK).unwrap_or(text)).map(|()| Self(text.into()))
+    }
+
+    /// The device's id, if this is one.
+    pub fn as_device(&self) -> Option<&str> {
+        self.strip_prefix(DEVICE_MARK)
+    }
+}
+
+/// Only ever gives a user.
 impl FromStr for UserId {
     type Err = InvalidId;
 
@@ -113,7 +133,25 @@ hashed_id! {
     EventId
 }
 
+hashed_id! {
+    /// Shares its first byte, and so its partition, with its conversation.
+    FileId
+}
+
+impl FileId {
+    pub fn new(conversation: ConversationId, seed: &[u8]) -> Self {
+        let mut id = hash(&[b"file", &conversation.0, seed]);
+        id[0] = conversation.0[0];
+        Self(id)
+    }
+}
+
 impl ConversationId {
+    /// A device's log.
+    pub fn device(id: &str) -> Self {
+        Self(hash(&[b"device", id.as_bytes()]))
+    }
+
     /// The one direct conversation of a pair, in either order.
     pub fn direct(one: &str, other: &str) -> Self {
         Self(hash(&[b"direct", one.min(other).as_bytes(), one.max(other).as_bytes()]))

@@ -1,5 +1,7 @@
 //! The types generated from `proto/`, and the ids that are validated once, where they come in.
 
+#[cfg(feature = "json")]
+pub mod device;
 mod frames;
 mod ids;
 #[cfg(feature = "json")]
@@ -7,7 +9,7 @@ pub mod json;
 mod time;
 
 pub use frames::{Recovery, deflate, inflate};
-pub use ids::{ConversationId, EventId, InvalidId, MAX_ID_BYTES, UserId, check_id};
+pub use ids::{ConversationId, EventId, FileId, InvalidId, MAX_ID_BYTES, UserId, check_id};
 pub use longline::{internal::v1 as internal, v1};
 pub use time::{millis, now_ms};
 
@@ -19,6 +21,13 @@ mod longline {
     /// The client protocol.
     pub mod v1 {
         include!(concat!(env!("OUT_DIR"), "/longline.v1.rs"));
+    }
+    pub mod device {
+        /// Public only through `crate::device`.
+        #[cfg_attr(not(feature = "json"), allow(dead_code))]
+        pub mod v2 {
+            include!(concat!(env!("OUT_DIR"), "/longline.device.v2.rs"));
+        }
     }
     pub mod internal {
         /// What the servers say to each other.

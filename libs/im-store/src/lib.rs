@@ -1,5 +1,8 @@
 //! The [`Store`] on PostgreSQL and SQLite. No chat rule lives here.
 
+mod chores;
+mod copy;
+mod exports;
 mod load;
 mod postgres;
 mod save;
@@ -11,8 +14,8 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use im_chat::{Facts, Snapshot, Store, StoreError, Transaction, Writes};
 
-pub use self::postgres::PostgresOptions;
-use self::sql::{Access, Answer, Call, Driver, Result, Session, Then, key, only, sql};
+use self::sql::{Access, Answer, Call, Driver, Result, Row, Session, Then, key, only, sql};
+pub use self::{copy::Purpose, postgres::PostgresOptions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -41,31 +44,23 @@ impl Database {
         Self::open(Arc::new(sqlite::Sqlite::open(file)?), 1).await
     }
 
+    /// Opens a file for reading only, beside the server that may be using it.
+    pub async fn sqlite_reader(file: &Path) -> anyhow::Result<Self> {
+        let driver = Arc::new(sqlite::Sqlite::open_to_read(file)?);
+        let identity = sql!(Each, "SELECT database_id FROM meta");
+        let mut row =
+            only(driver.begin(Access::Read).await?.run(vec![Call::one(identity, [])], Then::Commit).await?.pop())?;
+        Ok(Self { driver, id: row.text()?.into(), partitions: 1 })
+    }
+
     /// Chosen at random when the database was made.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// Deletes at most `step` of a partition's journal entries up to `through`. Returns whether more are due.
-    pub async fn trim_journal(&self, partition: usize, through: u64, step: u64) -> Result<bool> {
-        let trim = sql!(
-            Each,
-            "DELETE FROM journal WHERE partition = $1 AND position <= $2
-               AND position < (SELECT min(position) FROM journal WHERE partition = $1) + $3"
-        );
-        let more = sql!(Each, "SELECT 1 FROM journal WHERE partition = $1 AND position <= $2 LIMIT 1");
-        let calls = vec![Call::one(trim, key![partition, through, step]), Call::one(more, key![partition, through])];
-        Ok(only(self.execute(Access::Write, calls).await?.pop()).is_ok())
-    }
-
-    /// Joins a user's rows with their conversations', and nothing else: what `longline bench` compares
-    /// a sync and a list with. Returns how many there are.
-    pub async fn bare_join(&self, user: &str) -> Result<u64> {
-        let join = sql!(
-            Each,
-            "SELECT count(*), max(active_at) FROM members JOIN conversations ON id = conversation WHERE user_id = $1"
-        );
-        only(self.execute(Access::Read, vec![Call::one(join, key![user])]).await?.pop())?.int()
+    /// Leaves an SQLite database as one file, which can be moved.
+    pub async fn close(self) -> Result<()> {
+        self.driver.close().await
     }
 
     /// Gives a new database its id and its partitions. Of several instances that try, the first wins.
@@ -94,6 +89,10 @@ impl Database {
     /// Runs calls as a transaction of their own.
     async fn execute(&self, access: Access, calls: Vec<Call>) -> Result<Vec<Answer>> {
         self.driver.begin(access).await?.run(calls, Then::Commit).await
+    }
+
+    async fn select<T>(&self, call: Call, parse: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+        sql::rows(self.execute(Access::Read, vec![call]).await?.pop(), parse)
     }
 }
 

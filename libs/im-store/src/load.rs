@@ -17,7 +17,7 @@ use im_proto::{
     v1::Tally,
 };
 
-use crate::sql::{Answer, Call, Result, Row, Statement, Value, key, only, sql};
+use crate::sql::{Answer, Call, Result, Row, Statement, Value, key, only, rows, sql};
 
 /// A reply about the journal must fit gRPC's message limit on a database of many partitions.
 const JOURNAL_BYTES: usize = 512 * 1024;
@@ -60,14 +60,25 @@ impl Plan<'_> {
         let database = database.to_owned();
         self.fills.push(Box::new(move |facts, answers| {
             let timeline = only(answers.next())?.text()?;
-            let rows = answers.next().into_iter().flatten().flatten();
-            let positions = rows.map(|mut row| row.int()).collect::<Result<_>>()?;
+            let positions = rows(answers.next(), Row::int)?;
             facts.heads.insert((), Positions { database, timeline, positions });
             Ok(())
         }));
     }
 
     fn rows(&mut self) {
+        self.ask(
+            |facts| &mut facts.files,
+            sql!(Select, "SELECT record FROM files WHERE id = $1"),
+            |id| key![*id],
+            first(Row::record),
+        );
+        self.ask(
+            |facts| &mut facts.devices,
+            sql!(Select, "SELECT record FROM devices WHERE id = $1"),
+            |id| key![id],
+            first(Row::record),
+        );
         self.ask(
             |facts| &mut facts.conversations,
             sql!(Select, "SELECT record FROM conversations WHERE id = $1"),
@@ -126,6 +137,12 @@ impl Plan<'_> {
             |(id, seq)| key![*id, *seq],
             first(logged),
         );
+        self.ask(
+            |facts| &mut facts.sent,
+            events!("events WHERE conversation = $1 AND sender = $2 AND seq BETWEEN $3 AND $4 ORDER BY seq LIMIT 100"),
+            |span| key![span.conversation, &span.user, span.first, span.last],
+            all(logged),
+        );
         self.ask(|facts| &mut facts.forward, run!("ASC"), run, all(logged));
         self.ask(|facts| &mut facts.backward, run!("DESC"), run, all(logged));
         self.ask(
@@ -161,7 +178,7 @@ impl Plan<'_> {
             |facts| &mut facts.authored,
             sql!(
                 Select,
-                "SELECT count(*) FROM events WHERE conversation = $1 AND author = $2 AND seq BETWEEN $3 AND $4"
+                "SELECT count(*) FROM events WHERE conversation = $1 AND sender = $2 AND live = 1 AND seq BETWEEN $3 AND $4"
             ),
             span,
             count,
@@ -209,6 +226,16 @@ impl Plan<'_> {
     }
 
     fn lists(&mut self) {
+        self.ask(
+            |facts| &mut facts.unfinished,
+            sql!(
+                Select,
+                "SELECT conversation FROM members WHERE user_id = $1 AND left_at = 0
+                   AND read < (SELECT last_seq FROM conversations WHERE id = conversation) LIMIT 1000"
+            ),
+            |user| key![user],
+            all(Row::conversation),
+        );
         self.ask(
             |facts| &mut facts.changed,
             sql!(

@@ -11,6 +11,8 @@ pub(crate) fn plan(writes: &Writes, partition: usize, position: u64) -> Vec<Call
     calls.extend(rows(writes, position));
     calls.extend(log(writes));
     calls.extend(recalls(writes));
+    calls.extend(expiries(writes));
+    calls.extend(files_and_devices(writes));
     calls.retain(|call| call.keys > 0);
     calls
 }
@@ -20,12 +22,21 @@ fn rows(writes: &Writes, position: u64) -> [Call; 5] {
         Call::new(
             sql!(
                 Insert,
-                "INSERT INTO conversations VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id) DO UPDATE SET
+                "INSERT INTO conversations VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET
                    position = excluded.position, last_seq = excluded.last_seq, active_at = excluded.active_at,
-                   class = excluded.class, record = excluded.record"
+                   oldest_at = excluded.oldest_at, class = excluded.class, record = excluded.record"
             ),
             writes.conversations.iter().map(|(id, row)| {
-                key![*id, position, row.last_seq, row.active_at, row.class() as i64, row.kind(), row.encode_to_vec()]
+                key![
+                    *id,
+                    position,
+                    row.last_seq,
+                    row.active_at,
+                    row.oldest_at,
+                    row.class() as i64,
+                    row.kind(),
+                    row.encode_to_vec()
+                ]
             }),
         ),
         Call::new(
@@ -57,21 +68,28 @@ fn rows(writes: &Writes, position: u64) -> [Call; 5] {
 }
 
 fn log(writes: &Writes) -> [Call; 5] {
-    let author = |event: &Logged| event.author().unwrap_or_default().to_owned();
     [
         Call::new(
-            sql!(Insert, "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)"),
+            sql!(Insert, "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7)"),
             writes.appended.iter().map(|event| {
                 let Logged { conversation, seq, id, messages_before, body } = event;
-                key![*conversation, *seq, *id, *messages_before, &author(event), body.encode_to_vec()]
+                key![
+                    *conversation,
+                    *seq,
+                    *id,
+                    *messages_before,
+                    event.is_live_message(),
+                    &body.sender,
+                    body.encode_to_vec()
+                ]
             }),
         ),
         Call::new(
-            sql!(Each, "UPDATE events SET author = $3, body = $4 WHERE conversation = $1 AND seq = $2"),
+            sql!(Each, "UPDATE events SET live = $3, body = $4 WHERE conversation = $1 AND seq = $2"),
             writes
                 .rewritten
                 .iter()
-                .map(|event| key![event.conversation, event.seq, &author(event), event.body.encode_to_vec()]),
+                .map(|event| key![event.conversation, event.seq, event.is_live_message(), event.body.encode_to_vec()]),
         ),
         Call::new(
             sql!(Insert, "INSERT INTO mentions VALUES ($1, $2, $3, $4)"),
@@ -105,4 +123,44 @@ fn recalls(writes: &Writes) -> Vec<Call> {
         .iter()
         .flat_map(|(id, seq)| statements.map(|statement| Call::one(statement, key![*id, *seq])))
         .collect()
+}
+
+fn expiries(writes: &Writes) -> [Call; 4] {
+    let statements = [
+        sql!(Each, "DELETE FROM events WHERE conversation = $1 AND seq <= $2"),
+        sql!(Each, "DELETE FROM mentions WHERE conversation = $1 AND seq <= $2"),
+        sql!(Each, "DELETE FROM reactions WHERE conversation = $1 AND seq <= $2"),
+        // The last one stays: its rank carries the count of all those before.
+        sql!(
+            Each,
+            "DELETE FROM recalls WHERE conversation = $1
+               AND seq < (SELECT max(seq) FROM recalls WHERE conversation = $1 AND seq <= $2)"
+        ),
+    ];
+    statements.map(|statement| Call::new(statement, writes.expired.iter().map(|(id, seq)| key![*id, *seq])))
+}
+
+fn files_and_devices(writes: &Writes) -> [Call; 3] {
+    [
+        Call::new(
+            sql!(
+                Insert,
+                "INSERT INTO files VALUES ($1, $2, $3)
+                 ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record"
+            ),
+            writes.files.iter().map(|(id, file)| key![*id, file.expires_at, file.encode_to_vec()]),
+        ),
+        Call::new(
+            sql!(Insert, "INSERT INTO file_parts VALUES ($1, $2, $3, $4)"),
+            writes.parts.iter().map(|(id, part)| key![*id, part.stop, part.start, part.attempt]),
+        ),
+        Call::new(
+            sql!(
+                Insert,
+                "INSERT INTO devices VALUES ($1, $2, $3)
+                 ON CONFLICT (id) DO UPDATE SET next_expiry = excluded.next_expiry, record = excluded.record"
+            ),
+            writes.devices.iter().map(|(id, device)| key![id, device.next_expiry(), device.encode_to_vec()]),
+        ),
+    ]
 }

@@ -8,13 +8,17 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 use bytes::Bytes;
 use im_chat::StoreError;
-use im_proto::{ConversationId, EventId, UserId};
+use im_proto::{ConversationId, EventId, FileId, UserId};
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
 pub(crate) trait Driver: Send + Sync {
     async fn begin(&self, access: Access) -> Result<Box<dyn Session>>;
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Selects a string that changes when the database goes back in time, as at a failover.
     fn timeline(&self) -> &'static Statement;
@@ -98,6 +102,15 @@ impl Call {
         call
     }
 
+    pub fn from_rows(statement: &'static Statement, rows: Vec<Vec<Value>>) -> Self {
+        Self {
+            statement,
+            width: rows.first().map_or(0, Vec::len),
+            keys: rows.len(),
+            values: rows.into_iter().flatten().collect(),
+        }
+    }
+
     pub fn one<const N: usize>(statement: &'static Statement, key: [Value; N]) -> Self {
         Self::new(statement, [key])
     }
@@ -115,7 +128,7 @@ impl Call {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub(crate) enum Value {
     Int(i64),
     Text(String),
@@ -146,6 +159,7 @@ values! {
     Vec<u8> => |bytes| Self::Blob(bytes.into()),
     ConversationId => |id| Self::Id(id.0),
     EventId => |id| Self::Id(id.0),
+    FileId => |id| Self::Id(id.0),
 }
 
 /// Gives up its columns from left to right.
@@ -190,6 +204,11 @@ impl Row {
 /// The first row of an answer to a single key.
 pub(crate) fn only(answer: Option<Answer>) -> Result<Row> {
     answer.into_iter().flatten().flatten().next().ok_or_else(|| damaged("a row"))
+}
+
+/// Every row of an answer.
+pub(crate) fn rows<T>(answer: Option<Answer>, parse: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+    answer.into_iter().flatten().flatten().map(|mut row| parse(&mut row)).collect()
 }
 
 fn damaged(expected: &str) -> StoreError {

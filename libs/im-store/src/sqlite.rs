@@ -24,7 +24,7 @@ pub(crate) struct Sqlite {
     file: PathBuf,
     writer: Arc<tokio::sync::Mutex<Connection>>,
     readers: Arc<Mutex<Vec<Connection>>>,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Sqlite {
@@ -41,9 +41,15 @@ impl Sqlite {
             )?;
             migrations::runner().run(&mut writer)?;
             let writer = Arc::new(tokio::sync::Mutex::new(writer));
-            anyhow::Ok(Self { file: file.to_owned(), writer, readers: Arc::default(), _lock: lock })
+            anyhow::Ok(Self { file: file.to_owned(), writer, readers: Arc::default(), _lock: Some(lock) })
         };
         open().with_context(|| format!("cannot open the database {}", file.display()))
+    }
+
+    pub fn open_to_read(file: &Path) -> anyhow::Result<Self> {
+        anyhow::ensure!(file.is_file(), "there is no database at {}", file.display());
+        let connection = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        Ok(Self { file: file.to_owned(), writer: Arc::new(connection.into()), readers: Arc::default(), _lock: None })
     }
 }
 
@@ -65,6 +71,12 @@ impl Driver for Sqlite {
             }
         };
         Ok(Box::new(Some(lease)))
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.readers.lock().clear();
+        // Leaving WAL mode folds the log into the file, or fails. The next `open` goes back to it.
+        self.writer.lock().await.pragma_update(None, "journal_mode", "DELETE").map_err(failed)
     }
 
     fn timeline(&self) -> &'static Statement {

@@ -1,14 +1,19 @@
 //! The chat service. It batches requests through the rules and the store, and holds no client socket.
 //!
 //! Requests come from gateways through [`grpc`] and from the app's backend through [`api`]. Both
-//! hand them to the same [`engine`].
+//! hand them to the same [`engine`]. What it commits goes on to the backend through [`export`].
 
 mod api;
 mod database;
 mod engine;
+mod export;
+mod files;
 mod grpc;
 mod housekeeping;
 mod metrics;
+mod pages;
+mod retention;
+mod review;
 
 use std::sync::Arc;
 
@@ -22,8 +27,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::{
     api::openapi,
     database::{DATABASE_FILE, postgres_options},
+    files::{FILES_FOLDER, part_path},
 };
-use self::{engine::Engine, grpc::Grpc};
+use self::{engine::Engine, export::Exports, files::Files, grpc::Grpc, review::Review};
 
 /// What kind of process the service is in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +44,7 @@ pub enum Role {
 /// Bound first of all, so that a port in use stops the start at once.
 pub struct Listeners {
     role: Role,
+    public: TcpListener,
     api: TcpListener,
     grpc: Option<TcpListener>,
 }
@@ -48,6 +55,7 @@ impl Listeners {
         let settings = &config.business;
         Ok(Self {
             role,
+            public: net::listen("business.http_listen", settings.http_listen)?,
             api: net::listen("business.api_listen", settings.api_listen)?,
             grpc: (role == Role::Separate)
                 .then(|| net::listen("business.grpc_listen", settings.grpc_listen))
@@ -58,6 +66,11 @@ impl Listeners {
 
 /// What all of the service's tasks share.
 struct Service {
+    role: Role,
+    verifier: Arc<Verifier>,
+    files: Files,
+    exports: Exports,
+    review: Option<Review>,
     runtime: Runtime,
     cluster: Cluster,
     database: im_store::Database,
@@ -77,23 +90,32 @@ pub struct Running {
 pub async fn start(
     runtime: Runtime,
     cluster: Cluster,
-    _verifier: Arc<Verifier>,
+    verifier: Arc<Verifier>,
     listeners: Listeners,
 ) -> anyhow::Result<Running> {
+    let config = runtime.owned_config();
+    let (files, exports, review) = (Files::new(&config)?, Exports::new(&runtime).await?, Review::new(&config)?);
     let database = database::open(&runtime).await?;
     housekeeping::claim_namespace(&runtime, &cluster, &database).await?;
     let service = Arc::new(Service {
-        engine: Engine::new(&runtime.config(), &database),
+        role: listeners.role,
+        verifier,
+        files,
+        exports,
+        review,
+        engine: Engine::new(&config, &database),
         metrics: runtime.register_metrics(metrics::Metrics::new),
         draining: CancellationToken::new(),
         runtime,
         cluster,
         database,
     });
+    Exports::start(&service).await;
     Engine::start(&service);
     housekeeping::start(&service);
 
     let (servers, stop) = (TaskTracker::new(), || service.draining.clone().cancelled_owned());
+    servers.spawn(net::serve_http(listeners.public, pages::public(service.clone())?, stop()));
     servers.spawn(net::serve_http(listeners.api, api::router(service.clone()), stop()));
     if let Some(listener) = listeners.grpc {
         servers.spawn(grpc::serve(service.clone(), listener));

@@ -12,6 +12,8 @@ pub(crate) struct Metrics {
     pub busy: Counter,
     pub failures: Labelled<Counter>,
     pub api_requests: Labelled<Counter>,
+    pub export_backlog: Labelled<Gauge>,
+    pub commands_expired: Counter,
 }
 
 impl Metrics {
@@ -27,6 +29,18 @@ impl Metrics {
             queued_reads: queued.with("read"),
             busy: register(registry, "busy", "Requests refused because a queue was full", Counter::default()),
             failures: Labelled::register(registry, "failures", "dependency", "Calls to a dependency that failed"),
+            export_backlog: Labelled::register(
+                registry,
+                "export_backlog",
+                "export",
+                "Events that a webhook endpoint or JetStream has yet to take",
+            ),
+            commands_expired: register(
+                registry,
+                "commands_expired",
+                "Commands that no device acked in time",
+                Counter::default(),
+            ),
             api_requests: Labelled::register(registry, "api_requests", "status", "HTTP API requests"),
         }
     }

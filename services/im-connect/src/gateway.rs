@@ -14,7 +14,10 @@ use im_core::{
     link::Link,
     registry::{Context, Registry, Tally},
 };
-use im_proto::v1::Close;
+use im_proto::{
+    internal::{Admission, ConnectionNotice, call},
+    v1::Close,
+};
 use im_runtime::Runtime;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
@@ -123,6 +126,9 @@ pub(crate) struct Enrolment {
     pub gateway: Arc<Gateway>,
     pub link: Arc<Link>,
     routed: bool,
+    /// Whether im-business wants to hear of this connection, and whether it has.
+    wants_notices: bool,
+    announced: bool,
 }
 
 impl Enrolment {
@@ -132,7 +138,19 @@ impl Enrolment {
         registry.add(link.clone());
         gateway.metrics.online_users.set(registry.online_users() as i64);
         drop(registry);
-        Self { gateway, link, routed: false }
+        Self { gateway, link, routed: false, wants_notices: false, announced: false }
+    }
+
+    pub fn admit(&mut self, admission: &Admission) {
+        self.gateway.registry.lock().subscribe(&self.link, &admission.subscriptions);
+        self.wants_notices = admission.wants_notices;
+    }
+
+    fn announce(&mut self, connected: bool) {
+        if self.wants_notices && std::mem::replace(&mut self.announced, connected) != connected {
+            let notice = ConnectionNotice { device: self.link.device.to_string(), connected };
+            drop(self.gateway.ask(&self.link.user, self.link.id, call::Kind::Notice(notice)));
+        }
     }
 
     /// Enters the link in the directory, and starts its pushes. `false` if the user has too many devices.
@@ -140,13 +158,16 @@ impl Enrolment {
         let joined = self.gateway.routes.join(self.link.clone(), instance);
         // If this future is dropped, the join may still go through.
         self.routed = true;
-        joined.await.unwrap_or(false)
+        let joined = joined.await.unwrap_or(false);
+        self.announce(joined);
+        joined
     }
 }
 
 impl Drop for Enrolment {
     fn drop(&mut self) {
         self.link.close(Close::default());
+        self.announce(false);
         let mut registry = self.gateway.registry.lock();
         registry.remove(&self.link);
         self.gateway.metrics.online_users.set(registry.online_users() as i64);

@@ -4,6 +4,7 @@
 //! go [`upstream`]; pushes, the journal and the directory come in through [`cluster`].
 
 mod cluster;
+mod device;
 mod drain;
 mod gateway;
 mod metrics;
@@ -20,7 +21,7 @@ use im_cluster::Cluster;
 use im_runtime::Runtime;
 use tokio::task::JoinHandle;
 
-use self::{gateway::Gateway, websocket::WebSocket};
+use self::{device::Device, gateway::Gateway, websocket::WebSocket};
 pub use self::{
     transport::Listeners,
     upstream::{Business, Transport},
@@ -40,12 +41,13 @@ pub async fn start(
     business: Business,
     listeners: Listeners,
 ) -> anyhow::Result<Running> {
-    let Listeners { websocket, tls } = listeners;
+    let Listeners { websocket, devices, tls } = listeners;
     let gateway = Arc::new(Gateway::new(runtime, cluster, verifier, tls)?);
     tokio::spawn(upstream::connect(gateway.clone(), business));
     let routes = cluster::join(&gateway).await?;
     tokio::spawn(gateway.clone().keep_house());
     tokio::spawn(stages::accept::<WebSocket>(gateway.clone(), websocket));
+    tokio::spawn(stages::accept::<Device>(gateway.clone(), devices));
     Ok(Running { gateway, routes })
 }
 
@@ -55,5 +57,8 @@ impl Running {
         drain::close_all(&self.gateway).await;
         self.gateway.routes.give_up();
         let _ = self.routes.await;
+        self.gateway.routes.departures.close();
+        let patience = self.gateway.runtime.config().drain.in_flight;
+        let _ = tokio::time::timeout(patience, self.gateway.routes.departures.wait()).await;
     }
 }

@@ -25,7 +25,10 @@ macro_rules! requests {
     };
 }
 
-requests!(login, refresh, ping, send, mark, profile, signal, sync, fetch, history, list, watch, unknown);
+requests!(
+    login, refresh, ping, send, mark, profile, signal, sync, fetch, history, list, watch, report, result, chunk,
+    unknown
+);
 
 pub(crate) struct Metrics {
     pub connections: Gauge,

@@ -43,6 +43,8 @@ pub(crate) trait Dialect: Sized + Send + Unpin + 'static {
     /// Whether a proxy can name the client in the handshake.
     const FORWARDS_ADDRESS: bool;
 
+    fn expects_proxy_header(config: &Config) -> bool;
+
     fn handshake(
         wire: &mut Wire,
         config: &Config,
@@ -65,6 +67,11 @@ pub(crate) trait Dialect: Sized + Send + Unpin + 'static {
         config: &Config,
         logged_in: bool,
     ) -> Result<Option<Self::Request>, Ending>;
+
+    /// Whether `decode` has charged the request to a budget other than its user's.
+    fn has_own_budget(_: &Self::Request) -> bool {
+        false
+    }
 
     fn dispatch(&mut self, request: Self::Request, peer: Peer) -> Result<(), Ending>;
 
@@ -232,8 +239,11 @@ impl<D: Dialect> Open<D> {
         }
         let now = Instant::now();
         self.heartbeat.heard(now);
-        let refusal =
-            if bytes == 0 { None } else { self.spend(u32::from(request.is_some()), bytes as u64, config, now) };
+        let refusal = if bytes == 0 || request.as_ref().is_some_and(D::has_own_budget) {
+            None
+        } else {
+            self.spend(u32::from(request.is_some()), bytes as u64, config, now)
+        };
         if let Some(request) = request {
             let output = (self.wire.output.len() < config.limits.well_below_bytes).then_some(&mut self.wire.output);
             let Enrolment { gateway, link, .. } = &self.enrolment;

@@ -13,7 +13,7 @@ use im_core::{
 };
 use im_proto::{
     UserId,
-    internal::{Admit, Subscription, answer::Outcome, call},
+    internal::{Admission, Admit, answer::Outcome, call},
     now_ms,
     v1::{Close, CloseReason},
 };
@@ -52,7 +52,7 @@ async fn open<D: Dialect>(mut visit: Visit, mut socket: TcpStream) -> Option<()>
     let trusted = &config.connect.trusted_proxies;
 
     // PROXY header.
-    if config.connect.proxy_protocol && within(trusted, visit.address) {
+    if D::expects_proxy_header(&config) && within(trusted, visit.address) {
         let source = visit.in_time(read_proxy_header(&mut socket)).await?.ok()?;
         visit.address = source.unwrap_or(visit.address).to_canonical();
     }
@@ -225,16 +225,13 @@ impl Visit {
         }
     }
 
-    /// Registers the connection, and only then checks for revocation, so that none can slip between.
-    pub async fn enrol(&self, principal: Principal) -> Result<Enrolment, Close> {
+    /// Comes before the check for revocation, so that none can slip between the two.
+    pub fn register(&self, principal: Principal) -> Enrolment {
         let Principal { user, device, issued_at, expires_at, accepts_deflate } = principal;
         let state = State { issued_at, expires_at, ..State::default() }.into();
         let (id, address, since) = (rand::random_range(1..=u64::MAX), self.address, now_ms());
         let link = Link { id, user, device: device.into(), address, since, accepts_deflate, state };
-        let enrolment = Enrolment::new(self.gateway.clone(), link);
-        let subscriptions = admit(&self.gateway, &enrolment.link, issued_at).await?;
-        self.gateway.registry.lock().subscribe(&enrolment.link, &subscriptions);
-        Ok(enrolment)
+        Enrolment::new(self.gateway.clone(), link)
     }
 
     /// The last step of a login. When the user's places are all taken, their connections are asked
@@ -257,17 +254,20 @@ impl Visit {
     }
 }
 
-/// Checks a token of the link's against revocations, and returns its user's topics.
-pub(crate) async fn admit(gateway: &Gateway, link: &Link, issued_at: i64) -> Result<Vec<Subscription>, Close> {
+/// Checks a token of the link's against revocations.
+pub(crate) async fn admit(gateway: &Gateway, link: &Link, issued_at: i64) -> Result<Admission, Close> {
     let admit = call::Kind::Admit(Admit { device: link.device.to_string(), issued_at });
     match gateway.ask(&link.user, link.id, admit).await {
         Some(Outcome::Admission(admission)) if admission.revoked => {
             Err(Close::new(CloseReason::TokenRevoked, "the token has been revoked"))
         }
-        Some(Outcome::Admission(admission)) => Ok(admission.subscriptions),
-        _ => Err(Close::new(CloseReason::Unavailable, "the login could not be checked")
-            .retry_after(Duration::from_millis(500))),
+        Some(Outcome::Admission(admission)) => Ok(admission),
+        _ => Err(unchecked()),
     }
+}
+
+pub(crate) fn unchecked() -> Close {
+    Close::new(CloseReason::Unavailable, "the login could not be checked").retry_after(Duration::from_millis(500))
 }
 
 /// A socket's place in the gate's counts. Dropping it gives the place up.

@@ -21,9 +21,14 @@ use serde::{Deserialize, Serialize};
 struct Notes {
     auth_secret: Secret,
     api_key: Secret,
-    /// Where it last listened.
-    url: String,
-    api_url: String,
+    listening: Option<Addresses>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Addresses {
+    pub url: String,
+    pub tcp: String,
+    pub api_url: String,
 }
 
 impl Notes {
@@ -71,8 +76,7 @@ pub(crate) fn prepare(mut source: Source) -> anyhow::Result<Source> {
     }
     if Notes::read(&config)?.is_none() {
         let random = || hex::encode(rand::random::<[u8; 32]>()).into();
-        Notes { auth_secret: random(), api_key: random(), url: String::new(), api_url: String::new() }
-            .write(&config)?;
+        Notes { auth_secret: random(), api_key: random(), listening: None }.write(&config)?;
     }
     let Config { auth, api_key, .. } = borrow_secrets(config)?;
     (source.defaults.auth.secret, source.defaults.api_key) = (auth.secret, api_key);
@@ -91,10 +95,9 @@ pub(crate) fn borrow_secrets(mut config: Config) -> anyhow::Result<Config> {
     Ok(config)
 }
 
-/// The WebSocket and HTTP API addresses of the `dev` that runs in this folder.
-pub(crate) fn urls(config: &Config) -> anyhow::Result<(String, String)> {
-    let notes = Notes::read(config)?.filter(|notes| !notes.url.is_empty());
-    notes.map(|notes| (notes.url, notes.api_url)).context("give --url, or run `longline dev` in this folder")
+/// Those of the `dev` that runs, or last ran, in this folder.
+pub(crate) fn addresses_in_use(config: &Config) -> anyhow::Result<Addresses> {
+    Notes::read(config)?.and_then(|notes| notes.listening).context("give --url, or run `longline dev` in this folder")
 }
 
 /// Notes where the server listens, and prints what to try next.
@@ -106,7 +109,9 @@ pub(crate) fn announce(config: &Config) -> anyhow::Result<()> {
     // A key that was configured may also be in use elsewhere, and is not for the terminal.
     let key =
         if notes.api_key == config.api_key { notes.api_key.expose() } else { "the one you configured" }.to_owned();
-    Notes { url: url.clone(), api_url: api_url.clone(), ..notes }.write(config)?;
+    let listening =
+        Some(Addresses { url: url.clone(), tcp: config.connect.tcp_listen.to_string(), api_url: api_url.clone() });
+    Notes { listening, ..notes }.write(config)?;
     let longline = if std::env::var_os("CARGO").is_some() { "cargo run -q --release --" } else { "longline" };
     let (page, devices, data) = (config.business.http_listen, config.connect.tcp_listen, config.data_dir.display());
     writeln!(

@@ -2,6 +2,7 @@
 
 mod bench;
 mod chat;
+mod data;
 mod dev;
 mod server;
 mod talk;
@@ -12,6 +13,7 @@ use clap::{Parser, Subcommand};
 use im_business::Role;
 use im_proto::UserId;
 use im_runtime::{Arguments, Config, config::Source};
+use indicatif::{ProgressBar, ProgressStyle};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -54,6 +56,10 @@ enum Tool {
     /// Put load on a server, and check that every message arrives
     #[command(subcommand)]
     Bench(bench::Mode),
+    /// Copy the embedded database and its attachments, also while the server runs
+    Backup(data::Backup),
+    /// Copy the embedded database to PostgreSQL, with the server stopped
+    Migrate(data::Migrate),
 }
 
 fn main() -> ExitCode {
@@ -79,5 +85,13 @@ async fn use_tool(tool: Tool, source: &Source) -> anyhow::Result<()> {
         Tool::Tail(tail) => tail.run(&config).await,
         Tool::Chat(login) => chat::run(login.options(&config)?).await,
         Tool::Bench(mode) => mode.run(&config).await,
+        Tool::Backup(backup) => backup.run(&config).await,
+        Tool::Migrate(migrate) => migrate.run(&config).await,
     }
+}
+
+/// On standard error, and only if that is a terminal.
+fn progress(what: &'static str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix:12} {bar:30} {pos}/{len} {msg}").expect("the template is valid");
+    ProgressBar::new(length).with_style(style).with_prefix(what).with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -55,7 +55,11 @@ pub(crate) fn gateway_urls(given: Vec<String>, config: &Config) -> anyhow::Resul
         let url = url.trim().trim_end_matches('/');
         if url.matches('/').count() == 2 { format!("{url}/ws") } else { url.to_owned() }
     };
-    Ok(if given.is_empty() { vec![crate::dev::urls(config)?.0] } else { given.into_iter().map(complete).collect() })
+    Ok(if given.is_empty() {
+        vec![crate::dev::addresses_in_use(config)?.url]
+    } else {
+        given.into_iter().map(complete).collect()
+    })
 }
 
 /// Whether a command should give up, rather than let the SDK try again.

@@ -17,11 +17,23 @@ use crate::{
 };
 
 pub(super) fn admit(facts: &Facts, user: &UserId, admit: &Admit) -> Outcome<Admission> {
+    if let Some(id) = user.as_device() {
+        let welcome = facts
+            .devices
+            .get(id.to_owned())?
+            .as_ref()
+            .is_some_and(|device| !device.disabled && device.rekeyed_at < admit.issued_at);
+        return Ok(Admission { revoked: !welcome, ..Admission::default() });
+    }
     let (record, subscriptions) = (facts.users.get(user.clone()), facts.subscriptions.get(user.clone()));
     let revoked_at = record?
         .as_ref()
         .map_or(0, |record| record.revoked_at.max(record.revoked_devices.get(&admit.device).copied().unwrap_or(0)));
-    Ok(Admission { revoked: revoked_at != 0 && admit.issued_at <= revoked_at, subscriptions: subscriptions?.clone() })
+    Ok(Admission {
+        revoked: revoked_at != 0 && admit.issued_at <= revoked_at,
+        subscriptions: subscriptions?.clone(),
+        wants_notices: false,
+    })
 }
 
 pub(super) fn last_seen(facts: &Facts, user: &UserId) -> Outcome<i64> {

@@ -72,10 +72,14 @@ pub(super) fn history(facts: &Facts, actor: &Actor, request: &v1::History) -> Ou
 /// Accounts for every seq from `first_seq` to `last_seq`.
 fn page(view: &View, first_seq: u64, last_seq: u64, events: Vec<&Logged>) -> Page {
     let mut skipped = Vec::new();
-    let (mut next, cleared) = (first_seq, view.member.cleared);
+    let (mut next, expired) = (first_seq, view.conversation.expired);
+    let cleared = view.member.cleared.max(expired);
     for seq in events.iter().map(|event| event.seq).chain([last_seq + 1]) {
-        let holes =
-            [(next, seq.min(cleared + 1), SkipReason::Cleared), (next.max(cleared + 1), seq, SkipReason::Withheld)];
+        let holes = [
+            (next, seq.min(expired + 1), SkipReason::Expired),
+            (next.max(expired + 1), seq.min(cleared + 1), SkipReason::Cleared),
+            (next.max(cleared + 1), seq, SkipReason::Withheld),
+        ];
         for (first_seq, end, reason) in holes.into_iter().filter(|(first, end, _)| first < end) {
             skipped.push(Skipped { first_seq, last_seq: end - 1, reason: reason.into() });
         }

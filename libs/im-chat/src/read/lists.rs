@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Actor, Facts,
-    facts::{Contacts, Recent, Roster},
+    facts::{Changed, Contacts, Recent, Roster},
     limits::*,
     outcome::{Outcome, at_most, check_optional_id, ensure, gather, invalid, not_a_member, parse, refuse},
     records::Standing,
@@ -122,6 +122,14 @@ pub(super) fn profiles(facts: &Facts, request: &v1::Users) -> Outcome<v1::Profil
         Ok(v1::UserProfile { user: user.clone(), profile: Some(profile.unwrap_or_default()) })
     }))?;
     Ok(v1::Profiles { profiles })
+}
+
+pub(super) fn memberships(facts: &Facts, user: &UserId, after: ConversationId) -> Outcome<Vec<ConversationId>> {
+    let first = ConversationId(u128::from_be_bytes(after.0).saturating_add(1).to_be_bytes());
+    facts
+        .changed
+        .get(Changed { user: user.clone(), first, last: ConversationId([0xff; 16]), position: 0, limit: PAGE_ITEMS })
+        .cloned()
 }
 
 /// The cursor after the first `used` rows, or an empty one if those were all.

@@ -1,5 +1,8 @@
 //! Requests that only read, and the snapshot that serves a batch of them.
 
+pub mod devices;
+pub mod export;
+mod files;
 mod gateway;
 mod history;
 mod lists;
@@ -8,7 +11,7 @@ mod summary;
 mod sync;
 
 use im_proto::{
-    UserId,
+    ConversationId, FileId, UserId,
     internal::{Admission, Admit, Ban, Change, ReadJournalRequest, ReadJournalResponse, Watching},
     v1::{self, Error, query, reply},
 };
@@ -16,6 +19,7 @@ use im_proto::{
 use crate::{
     Actor, Facts, Settings, Store, StoreError,
     outcome::{Outcome, Stop, invalid},
+    records::{Device, File},
 };
 
 #[derive(Debug, Clone)]
@@ -27,6 +31,18 @@ pub enum Read {
     LastSeen(UserId),
     Journal(ReadJournalRequest),
     Bans,
+    Broadcast(v1::Signal),
+    File(FileId),
+    Device(String),
+    /// A device, and the id of one of its commands.
+    Command(String, String),
+    /// The last seq of a log that is before this time.
+    Seek(ConversationId, i64),
+    /// Every conversation that the user ever had a part in, from above this id.
+    Memberships(UserId, ConversationId),
+    Export(export::Range),
+    /// Those, from above this user id, who have not noticed the messages in the range.
+    Unnoticed(export::Range, String),
 }
 
 #[derive(Debug, Clone)]
@@ -39,6 +55,15 @@ pub enum Found {
     LastSeen(i64),
     Journal(ReadJournalResponse),
     Bans(Vec<Ban>),
+    /// The asker may have a link to this file.
+    Link(FileId),
+    File(File),
+    Device(Device),
+    Command(devices::CommandStatus),
+    Seq(u64),
+    Conversations(Vec<ConversationId>),
+    Exported(export::Exported),
+    Unnoticed(export::Unnoticed),
 }
 
 /// Serves reads from one snapshot, and returns a result for each, in order.
@@ -76,7 +101,9 @@ impl Read {
     pub fn weight(&self) -> usize {
         match self {
             Self::Query(_, v1::Query { kind: Some(query::Kind::Fetch(fetch)) }) => 8 + fetch.positions.len(),
-            Self::Query(..) => 8,
+            Self::Query(..) | Self::Memberships(..) => 8,
+            Self::Export(_) => 2,
+            Self::Unnoticed(..) => 16,
             _ => 1,
         }
     }
@@ -91,6 +118,14 @@ impl Read {
             Self::LastSeen(user) => Found::LastSeen(gateway::last_seen(facts, user)?),
             Self::Journal(request) => Found::Journal(gateway::journal(facts, request)?),
             Self::Bans => Found::Bans(gateway::bans(facts, now)?),
+            Self::Broadcast(signal) => Found::Signal(signal::broadcast(signal)?),
+            Self::File(id) => Found::File(files::live(facts, *id, now)?.clone()),
+            Self::Device(id) => Found::Device(devices::device(facts, id)?.clone()),
+            Self::Command(device, id) => Found::Command(devices::command(facts, device, id, now)?),
+            Self::Seek(id, at) => Found::Seq(devices::seek(facts, *id, *at)?),
+            Self::Memberships(user, after) => Found::Conversations(lists::memberships(facts, user, *after)?),
+            Self::Export(range) => Found::Exported(export::events(facts, range)?),
+            Self::Unnoticed(range, after) => Found::Unnoticed(export::unnoticed(facts, range, after)?),
         })
     }
 }
@@ -108,6 +143,7 @@ fn answer_query(facts: &Facts, actor: &Actor, query: &v1::Query, settings: &Sett
         Query::ListMembers(request) => Reply::Members(lists::members(facts, actor, request)?),
         Query::ListContacts(request) => Reply::Contacts(lists::contacts(facts, user()?, request)?),
         Query::GetProfiles(request) => Reply::Profiles(lists::profiles(facts, request)?),
+        Query::GetLink(request) => return files::link(facts, actor, request).map(Found::Link),
         Query::Watch(request) => return gateway::watch(facts, settings, actor, request).map(Found::Watching),
     };
     Ok(Found::Reply(v1::Reply { kind: Some(reply) }))
@@ -140,4 +176,13 @@ found! {
     LastSeen => i64,
     Journal => ReadJournalResponse,
     Bans => Vec<Ban>,
+    Admission => Admission,
+    Link => FileId,
+    File => File,
+    Device => Device,
+    Command => devices::CommandStatus,
+    Seq => u64,
+    Conversations => Vec<ConversationId>,
+    Exported => export::Exported,
+    Unnoticed => export::Unnoticed,
 }

@@ -1,7 +1,7 @@
 //! Signals: checked like a message, but only pushed.
 
 use im_proto::{
-    internal::{Change, Frame, FrameClass},
+    internal::{Change, Frame, FrameClass, change::Control},
     v1::{ServerFrame, Signal, server_frame::Body},
 };
 
@@ -36,4 +36,15 @@ pub(super) fn route(
     let frame = Frame { payload, origin, class: FrameClass::Signal.into(), ..Frame::default() };
     // To a gateway that tracks a topic, a signal stands where the next event would.
     Ok(Change { first_seq: room.seq(), last_seq: room.seq(), ..to_members(room.id, &room.conversation, frame) })
+}
+
+/// The backend's notice to every user who is online.
+pub(super) fn broadcast(signal: &Signal) -> Outcome<Change> {
+    validate::signal(signal)?;
+    let frame = Frame {
+        payload: ServerFrame::push(Body::Signal(signal.clone())),
+        class: FrameClass::Signal.into(),
+        ..Frame::default()
+    };
+    Ok(Change { control: Some(Control::Everyone(true)), frames: vec![frame], ..Change::default() })
 }

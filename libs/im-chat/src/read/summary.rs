@@ -61,7 +61,7 @@ impl<'a> View<'a> {
             last_seq: self.end(),
             active_at: member.outside.as_ref().map_or(conversation.active_at, |outside| outside.since),
             unread: unread?,
-            unread_after: member.unread_after(),
+            unread_after: member.unread_after(conversation),
             mentioned: mentioned?,
             preview: preview?,
             marks: self.user.map(|user| member.marks(user, self.id, conversation)),
@@ -71,8 +71,8 @@ impl<'a> View<'a> {
     }
 
     /// The difference of two running counts, less the user's own: the same work however long the log.
-    fn unread(&self) -> Outcome<u64> {
-        let (after, end) = (self.member.unread_after(), self.end());
+    pub fn unread(&self) -> Outcome<u64> {
+        let (after, end) = (self.member.unread_after(self.conversation), self.end());
         if self.user.is_none() || after >= end.min(self.conversation.last_message_seq) {
             return Ok(0);
         }
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
     }
 
     fn mentioned(&self) -> Outcome<bool> {
-        let after = self.member.unread_after();
+        let after = self.member.unread_after(self.conversation);
         match self.user {
             Some(user) if self.conversation.last_mention_seq > after => {
                 self.facts.mentioned.get(self.span(user, after + 1, self.end())).copied()
@@ -159,7 +159,10 @@ pub(super) fn summaries(
 ) -> Outcome<Vec<Option<v1::Conversation>>> {
     gather(ids.iter().map(|&id| {
         // A conversation with no events exists only for the marks of one side, such as a block.
-        let shown = |view: &View| view.conversation.last_seq > 0 || view.member.revision > 0;
+        let shown = |view: &View| match view.member.erased {
+            0 => view.conversation.last_seq > 0 || view.member.revision > 0,
+            erased => view.end() > erased || view.member.standing() == Standing::JoinRequested,
+        };
         View::open(facts, actor, id)?.filter(shown).map(|view| view.summary()).transpose()
     }))
 }

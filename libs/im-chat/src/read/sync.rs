@@ -74,7 +74,11 @@ fn usable_token(text: &str, user: &UserId, heads: &Positions) -> (Token, bool) {
         positions.len() == heads.positions.len() && positions.iter().zip(&heads.positions).all(|(at, head)| at <= head)
     };
     let ours = token.user == **user && since.database == heads.database;
-    if !ours || !reached(&since.positions) || !(token.until.is_empty() || reached(&token.until)) {
+    // A database that was moved from SQLite has the same events in more partitions.
+    let moved = since.timeline != heads.timeline && since.positions.len() != heads.positions.len();
+    if ours && moved {
+        (blank, false)
+    } else if !ours || !reached(&since.positions) || !(token.until.is_empty() || reached(&token.until)) {
         (blank, true)
     } else if since.timeline != heads.timeline {
         (blank, false)

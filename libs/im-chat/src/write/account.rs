@@ -12,10 +12,15 @@ use crate::{
     outcome::{Outcome, ensure},
 };
 
+/// How long a revocation can take to close a connection.
+const REVOCATION_MS: i64 = 2_000;
+
 #[derive(Debug, Clone)]
 pub(super) enum Update {
     Profile(Profile),
     LastSeen(i64),
+    /// Keeps only the revocations.
+    Forget,
     /// These two name a device, or all of them if empty.
     Revoke(String),
     Kick(String),
@@ -38,6 +43,11 @@ impl Update {
                 record.profile_revision += 1;
                 draft.nudge(vec![user.into()]);
             }
+            Self::Forget => {
+                (record.profile, record.profile_revision, record.last_seen) = (None, record.profile_revision + 1, 0)
+            }
+            // The end of the connections that a revocation has closed is not the user's doing.
+            Self::LastSeen(at) if *at < record.revoked_at + REVOCATION_MS => return Ok(()),
             Self::LastSeen(at) => record.last_seen = record.last_seen.max(*at),
             Self::Revoke(device) => {
                 let revoked_at = match device.as_str() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use foldhash::HashMap;
 use im_proto::{
-    ConversationId, EventId, UserId,
+    ConversationId, EventId, FileId, UserId,
     internal::{Ban, Change, Entry, Frame, FrameClass, Topic, change::Control},
     v1::{Empty, ServerFrame, server_frame::Body},
 };
@@ -15,7 +15,7 @@ use crate::{
     Facts, Settings, Writes,
     facts::{At, UserSpan},
     outcome::Outcome,
-    records::{Conversation, Logged, Member, User},
+    records::{Conversation, Device, File, Logged, Member, User},
 };
 
 /// A change is pushed whole, and must stay well under the 1 MiB that NATS takes by default.
@@ -40,8 +40,10 @@ pub(crate) struct Draft<'a> {
     pub reactions: HashMap<(At, UserId), Vec<String>>,
     pub users: HashMap<UserId, User>,
     pub bans: HashMap<String, Option<Ban>>,
-    pub recalls: Vec<At>,
-    pub mentions: Vec<(At, String, String)>,
+    pub files: HashMap<FileId, File>,
+    pub devices: HashMap<String, Device>,
+    /// What no rule reads back within a batch.
+    pub writes: Writes,
     changes: Vec<Change>,
     /// For each conversation, the change that its next event can join, and that change's size.
     open_changes: HashMap<ConversationId, (usize, usize)>,
@@ -61,8 +63,9 @@ impl<'a> Draft<'a> {
             reactions: HashMap::default(),
             users: HashMap::default(),
             bans: HashMap::default(),
-            recalls: Vec::new(),
-            mentions: Vec::new(),
+            files: HashMap::default(),
+            devices: HashMap::default(),
+            writes: Writes::default(),
             changes: Vec::new(),
             open_changes: HashMap::default(),
         }
@@ -97,6 +100,11 @@ impl<'a> Draft<'a> {
             Some(row) => Ok(Some(&row.event)),
             None => Ok(self.facts.events.get(at)?.as_ref()),
         }
+    }
+
+    /// The event, if this batch has appended or rewritten it.
+    pub fn changed_event(&self, at: At) -> Option<&Logged> {
+        self.events.get(&at).map(|row| &row.event)
     }
 
     pub fn event_by_id(&self, id: EventId) -> Outcome<Option<&Logged>> {
@@ -137,6 +145,16 @@ impl<'a> Draft<'a> {
             Some(record) => Ok(record.clone()),
             None => Ok(self.facts.users.get(user.clone())?.clone().unwrap_or_default()),
         }
+    }
+
+    pub fn file(&self, id: FileId) -> Outcome<Option<&File>> {
+        self.files.get(&id).map_or_else(|| self.facts.files.get(id).map(Option::as_ref), |file| Ok(Some(file)))
+    }
+
+    pub fn device(&self, id: &str) -> Outcome<Option<&Device>> {
+        self.devices
+            .get(id)
+            .map_or_else(|| self.facts.devices.get(id.to_owned()).map(Option::as_ref), |device| Ok(Some(device)))
     }
 
     /// Announces an event that left the conversation's members as they were.
@@ -195,12 +213,12 @@ impl<'a> Draft<'a> {
         let mut writes = Writes {
             conversations: self.conversations.into_iter().collect(),
             members: self.members.into_iter().collect(),
-            recalls: self.recalls,
-            mentions: self.mentions,
+            files: self.files.into_iter().collect(),
+            devices: self.devices.into_iter().collect(),
             users: self.users.into_iter().collect(),
             bans: self.bans.into_iter().collect(),
             journal: entry.encode_to_vec(),
-            ..Writes::default()
+            ..self.writes
         };
         for Entered { event, new } in self.events.into_values() {
             if new { &mut writes.appended } else { &mut writes.rewritten }.push(event);

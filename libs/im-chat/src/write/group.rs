@@ -187,7 +187,7 @@ fn join(room: &mut Room, user: UserId, mut member: Member, role: Role) -> Outcom
     Ok(())
 }
 
-fn leave(room: &mut Room, user: UserId, mut member: Member) -> Outcome<()> {
+pub(super) fn leave(room: &mut Room, user: UserId, mut member: Member) -> Outcome<()> {
     let (seq, since, last_message_seq) = (room.seq(), room.now(), room.conversation.last_message_seq);
     let group = room.group()?;
     group.member_count -= 1;

@@ -9,7 +9,7 @@ use im_proto::{
     v1::{self, Error, ErrorCode, Receipt, ServerFrame, reply, server_frame::Body},
 };
 
-use super::{Done, Write, draft::Draft, room::Room};
+use super::{Done, Extra, Write, draft::Draft, room::Room};
 use crate::{
     Actor, Permission, Settings,
     actor::Target,
@@ -42,16 +42,18 @@ impl Mark {
         let mut me = before.clone();
         me.read = me.read.max(mark.read.min(end));
         me.delivered = me.delivered.max(mark.delivered.min(end)).max(me.read);
+        me.noticed = me.noticed.max(if mark.background { 0 } else { mark.delivered.min(end) }).max(me.read);
         me.cleared = me.cleared.max(mark.cleared.min(end));
         me.pinned = mark.pinned.unwrap_or(me.pinned);
         me.muted = mark.muted.unwrap_or(me.muted);
-        me.own_unread = own_unread(&room, user, &before, me.unread_after())?;
+        me.own_unread = own_unread(&room, user, &before, me.unread_after(&room.conversation))?;
         let block_changed = mark.blocked.map_or(Ok(false), |blocked| block(&mut room, user, blocked))?;
 
         let changed = me != before || block_changed;
         me.revision += u64::from(changed);
         let marks = me.marks(user, room.id, &room.conversation);
-        let done = Done { reply: v1::Reply { kind: Some(reply::Kind::Marks(marks.clone())) }, echo: None };
+        let extra = if me.read > before.read { Extra::Read(user.clone(), room.id, me.read) } else { Extra::None };
+        let done = Done { reply: v1::Reply { kind: Some(reply::Kind::Marks(marks.clone())) }, extra, echo: None };
         if !changed {
             return Ok(done);
         }
@@ -61,8 +63,9 @@ impl Mark {
             delivered: me.delivered,
             read: me.read,
         };
-        let only_delivery =
-            !block_changed && Member { delivered: before.delivered, revision: before.revision, ..me.clone() } == before;
+        let only_delivery = !block_changed
+            && Member { delivered: before.delivered, noticed: before.noticed, revision: before.revision, ..me.clone() }
+                == before;
         let (revision, present) = (me.revision, me.is_present());
         room.put(user.clone(), me);
         let Room { id, conversation, effects, .. } = room;
@@ -120,7 +123,7 @@ fn block(room: &mut Room, user: &UserId, blocked: bool) -> Outcome<bool> {
 
 /// How many of the user's own messages lie after `unread_after`, to which their cursor moves.
 fn own_unread(room: &Room, user: &UserId, before: &Member, unread_after: u64) -> Outcome<u64> {
-    let (from, last_sent) = (before.unread_after(), before.last_sent_seq);
+    let (from, last_sent) = (before.unread_after(&room.conversation), before.last_sent_seq);
     if unread_after >= last_sent || before.own_unread == 0 {
         return Ok(0);
     }

@@ -2,11 +2,14 @@
 
 use im_proto::v1::{Edit, ErrorCode, Message, Reaction, Recall, content::Kind};
 
-use super::room::{Rank, Room};
+use super::{
+    files,
+    room::{Rank, Room},
+};
 use crate::{
     Permission,
     limits::REACTIONS_PER_USER,
-    outcome::{Outcome, ensure, refuse},
+    outcome::{Outcome, ensure, gather, refuse},
     records::Logged,
 };
 
@@ -19,6 +22,7 @@ pub(super) fn post(room: &mut Room, message: &mut Message) -> Outcome<()> {
     if message.reply_to != 0 {
         visible_message(room, message.reply_to)?;
     }
+    files::attach(room, &mut message.attachments)?;
     message.mentions.sort();
     message.mentions.dedup();
 
@@ -62,15 +66,26 @@ pub(super) fn recall(room: &mut Room, recall: &Recall) -> Outcome<()> {
         let in_time = age <= room.draft.settings.recall_window.as_millis() || !room.actor.is_client();
         ensure(in_time, ErrorCode::TooLate, "it is too late to recall this message")?;
     }
+    wipe(room, message)
+}
+
+/// Takes a message out of its sender's own count, as it leaves the conversation's.
+pub(super) fn uncount(room: &mut Room, message: &Logged) -> Outcome<()> {
     if !message.body.sender.is_empty() {
         let (user, mut author) = room.checkout(&message.body.sender)?;
-        if message.seq > author.unread_after() {
+        if message.seq > author.unread_after(&room.conversation) {
             author.own_unread = author.own_unread.saturating_sub(1);
             room.put(user, author);
         }
     }
+    Ok(())
+}
+
+/// Leaves nothing of a message but its place in the log.
+pub(super) fn wipe(room: &mut Room, message: Logged) -> Outcome<()> {
+    gather([uncount(room, &message), files::discard_with(room, &message)])?;
     room.conversation.recalled += 1;
-    room.effects.recalled = Some(message.seq);
+    room.effects.recalled.push(message.seq);
     blank(room, message, |event| {
         event.body.recalled = true;
         event.body.replaced_by = 0;

@@ -2,7 +2,10 @@
 
 mod account;
 pub(crate) mod bans;
+pub mod devices;
 pub(crate) mod draft;
+pub mod files;
+mod forget;
 mod friendship;
 mod group;
 mod mark;
@@ -13,17 +16,19 @@ pub(crate) mod validate;
 
 use bytes::Bytes;
 use im_proto::{
-    UserId,
-    internal::{Ban, Entry},
+    ConversationId, FileId, UserId,
+    internal::{Ban, Entry, OpenCommands},
     v1::{self, Error, command},
 };
 use ipnet::IpNet;
 
 use self::draft::Draft;
+pub use self::validate::content as check_content;
 use crate::{
     Actor, Facts, Permission, Settings, Store, StoreError,
     outcome::{Outcome, Stop, at_most, check_optional_id, invalid},
     partition,
+    records::File,
 };
 
 /// A request that has passed every check that needs no database.
@@ -43,12 +48,17 @@ enum Operation {
     Mark(mark::Mark),
     Account(UserId, account::Update),
     Ban(String, Option<Ban>),
+    File(FileId, files::Change),
+    Device(String, devices::Request),
+    Forget(ConversationId, forget::Step),
 }
 
 impl Write {
     pub fn command(actor: Actor, command: v1::Command, settings: &Settings) -> Result<Self, Error> {
         Ok(Self::new(match command.kind.ok_or_else(|| invalid("the command is empty or unknown"))? {
-            command::Kind::Send(send) => Operation::Send(send::Send::parse(actor, send, settings)?),
+            command::Kind::Send(send) => {
+                Operation::Send(send::Send::parse(actor, send, |content| validate::content(content, settings))?)
+            }
             command::Kind::Mark(mark) => Operation::Mark(mark::Mark::parse(actor, mark, settings)?),
             command::Kind::SetProfile(profile) => {
                 actor.require(Permission::SetProfile, settings)?;
@@ -59,7 +69,10 @@ impl Write {
     }
 
     pub fn last_seen(user: UserId, at: i64) -> Self {
-        Self::new(Operation::Account(user, account::Update::LastSeen(at)))
+        Self::new(match user.as_device() {
+            Some(device) => Operation::Device(device.to_owned(), devices::Request::Offline(at)),
+            None => Operation::Account(user, account::Update::LastSeen(at)),
+        })
     }
 
     /// Ends the user's connections, or one device's, and every token issued so far.
@@ -84,6 +97,20 @@ impl Write {
         Self::new(Operation::Ban(network.trunc().to_string(), None))
     }
 
+    /// What the before-send hook is to see of this request, if anything: the event, and its `to`.
+    pub fn for_review(&self) -> Option<(v1::Event, Option<&UserId>)> {
+        if let Operation::Send(send) = &self.operation { send.for_review() } else { None }
+    }
+
+    /// Takes the hook's verdict: a new body, or a refusal. A retry of a stored send still gets its ack.
+    pub fn amend(&mut self, verdict: Result<(String, Option<v1::Custom>), Error>, settings: &Settings) {
+        match (&mut self.operation, verdict) {
+            (Operation::Send(send), Ok((text, custom))) => send.rewrite(text, custom, settings),
+            (Operation::Send(send), Err(error)) => send.refusal = Some(error),
+            _ => {}
+        }
+    }
+
     fn new(operation: Operation) -> Self {
         Self { operation, origin: 0, traceparent: String::new() }
     }
@@ -94,6 +121,9 @@ impl Write {
             Operation::Mark(mark) => partition::of_conversation(mark.target.id, partitions),
             Operation::Account(user, _) => partition::of_user(user, partitions),
             Operation::Ban(..) => 0,
+            Operation::File(id, _) => partition::of_file(*id, partitions),
+            Operation::Device(id, _) => partition::of_conversation(ConversationId::device(id), partitions),
+            Operation::Forget(id, _) => partition::of_conversation(*id, partitions),
         }
     }
 
@@ -101,7 +131,20 @@ impl Write {
     pub fn weight(&self) -> usize {
         match &self.operation {
             Operation::Send(send) => send.weight(),
+            Operation::Device(_, request) => request.weight(),
+            Operation::Forget(..) => 128,
             _ => 1,
+        }
+    }
+
+    /// How full a queue may be, in percent of its limit, for this request to get in.
+    pub fn queue_percent(&self) -> usize {
+        match &self.operation {
+            Operation::Device(_, devices::Request::Report(report)) => report.priority().queue_percent(),
+            // An operator must be able to shut out whoever is causing an overload.
+            Operation::Ban(..) | Operation::Account(_, account::Update::Revoke(_) | account::Update::Kick(_)) => 200,
+            Operation::Forget(..) => 50,
+            _ => 100,
         }
     }
 
@@ -111,6 +154,9 @@ impl Write {
             Operation::Mark(mark) => room::want(facts, &mark.actor, mark.target.id),
             Operation::Account(user, _) => facts.users.want(user.clone()),
             Operation::Ban(..) => facts.bans.want(()),
+            Operation::File(id, _) => facts.files.want(*id),
+            Operation::Device(id, request) => request.want(facts, id),
+            Operation::Forget(id, _) => facts.conversations.want(*id),
         }
     }
 
@@ -120,6 +166,9 @@ impl Write {
             Operation::Mark(mark) => mark.decide(draft, self),
             Operation::Account(user, update) => update.decide(draft, user).map(|()| Done::default()),
             Operation::Ban(network, ban) => bans::decide(draft, network, ban.as_ref()).map(|()| Done::default()),
+            Operation::File(id, change) => change.decide(draft, *id).map(|file| Extra::File(Box::new(file)).into()),
+            Operation::Device(id, request) => request.decide(draft, id, self),
+            Operation::Forget(id, step) => step.decide(draft, *id).map(|next| Extra::GoOnAfter(next).into()),
         }
     }
 }
@@ -129,6 +178,27 @@ pub struct Done {
     pub reply: v1::Reply,
     /// The encoded event, for the connection that sent it and is left out of the push.
     pub echo: Option<Bytes>,
+    pub extra: Extra,
+}
+
+/// What a request yields for the server itself.
+#[derive(Debug, Default, Clone)]
+pub enum Extra {
+    #[default]
+    None,
+    /// A user has read further.
+    Read(UserId, ConversationId, u64),
+    File(Box<File>),
+    Commands(OpenCommands),
+    CommandsExpired(u64),
+    /// Of work in steps: the seq to go on from, if there is more.
+    GoOnAfter(Option<u64>),
+}
+
+impl From<Extra> for Done {
+    fn from(extra: Extra) -> Self {
+        Self { extra, ..Self::default() }
+    }
 }
 
 #[derive(Debug)]

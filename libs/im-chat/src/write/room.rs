@@ -2,7 +2,7 @@
 //! if the request succeeds, which is how a refusal comes to change nothing.
 
 use im_proto::{
-    ConversationId, UserId,
+    ConversationId, FileId, UserId,
     v1::{ErrorCode, Role},
 };
 
@@ -11,7 +11,7 @@ use crate::{
     Actor, Facts, Permission,
     actor::Target,
     outcome::{Outcome, ensure, not_a_member, parse, refuse},
-    records::{BOTH, Conversation, Group, Logged, Member},
+    records::{BOTH, Conversation, File, Group, Logged, Member},
 };
 
 /// Asks for what every rule about a conversation starts with.
@@ -53,7 +53,8 @@ pub(crate) struct Room<'a> {
 pub(crate) struct Effects {
     members: foldhash::HashMap<UserId, Member>,
     pub rewritten: Vec<Logged>,
-    pub recalled: Option<u64>,
+    pub recalled: Vec<u64>,
+    pub files: Vec<(FileId, File)>,
     /// The user's reactions to a message, from now on.
     pub reactions: Option<(u64, UserId, Vec<String>)>,
     pub joined: Vec<String>,
@@ -66,7 +67,8 @@ impl Effects {
     pub fn apply(self, id: ConversationId, draft: &mut Draft) {
         self.members.into_iter().for_each(|(user, member)| draft.put_member(id, user, member));
         self.rewritten.into_iter().for_each(|event| draft.rewrite(event));
-        draft.recalls.extend(self.recalled.map(|seq| (id, seq)));
+        draft.writes.recalls.extend(self.recalled.into_iter().map(|seq| (id, seq)));
+        draft.files.extend(self.files);
         draft.reactions.extend(self.reactions.map(|(seq, user, emojis)| (((id, seq), user), emojis)));
         if !self.nudged.is_empty() {
             draft.nudge(self.nudged);
@@ -82,6 +84,9 @@ impl<'a> Room<'a> {
     /// Opens a conversation, and starts it if it is a direct one named by its peer.
     pub fn open(draft: &'a Draft<'a>, actor: &'a Actor, target: &Target) -> Outcome<Self> {
         match (draft.conversation(target.id)?, actor.user(), &target.peer) {
+            (Some(conversation), None, _) if conversation.is_device_log => {
+                refuse(ErrorCode::Invalid, "this is a device's log: send it a command")
+            }
             (Some(conversation), ..) => Ok(Self::new(draft, actor, target.id, conversation.clone())),
             (None, Some(user), Some(peer)) => {
                 let mut room = Self::new(draft, actor, target.id, Conversation::direct(user, peer));

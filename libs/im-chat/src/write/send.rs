@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use im_proto::{
-    ConversationId, EventId,
+    ConversationId, EventId, UserId,
     internal::{Frame, FrameClass, Topic},
     v1::{self, Error, ErrorCode, ServerFrame, content::Kind, reply, server_frame::Body},
 };
@@ -11,7 +11,7 @@ use im_proto::{
 use super::{
     Done, Write,
     draft::Draft,
-    friendship, group, message,
+    forget, friendship, group, message,
     room::{self, Room},
     validate,
 };
@@ -31,18 +31,20 @@ pub(super) struct Send {
     id: EventId,
     previous: Option<EventId>,
     content: Kind,
+    /// From the app's backend.
+    pub refusal: Option<Error>,
 }
 
 impl Send {
-    pub fn parse(actor: Actor, send: v1::Send, settings: &Settings) -> Result<Self, Error> {
+    pub fn parse(actor: Actor, send: v1::Send, check: impl Fn(&Kind) -> Result<(), Error>) -> Result<Self, Error> {
         let content = send.content.and_then(|content| content.kind);
         let content = content.ok_or_else(|| invalid("the content is empty or of an unknown type"))?;
+        check(&content)?;
         check_id("client_msg_id", &send.client_msg_id)?;
         check_optional_id("previous", &send.previous)?;
         if send.previous == send.client_msg_id {
             return Err(invalid("a send cannot be its own `previous`"));
         }
-        validate::content(&content, settings)?;
         let target = match content {
             Kind::GroupCreated(_) if send.conversation.is_empty() && send.to.is_empty() => {
                 Target { id: ConversationId::group(actor.name(), &send.client_msg_id), peer: None }
@@ -59,6 +61,7 @@ impl Send {
             actor,
             target,
             content,
+            refusal: None,
         })
     }
 
@@ -70,6 +73,29 @@ impl Send {
         }
     }
 
+    /// A client's message or edit, as the event it would be, and the user it names as `to`.
+    pub fn for_review(&self) -> Option<(v1::Event, Option<&UserId>)> {
+        let event = || v1::Event {
+            conversation: self.target.id.to_string(),
+            id: self.id.to_string(),
+            sender: self.actor.name().to_owned(),
+            client_msg_id: self.client_msg_id.clone(),
+            content: Some(self.content.clone().into()),
+            ..v1::Event::default()
+        };
+        let reviewed = self.actor.is_client() && matches!(self.content, Kind::Message(_) | Kind::Edit(_));
+        reviewed.then(|| (event(), self.target.peer.as_ref()))
+    }
+
+    pub fn rewrite(&mut self, new_text: String, new_custom: Option<v1::Custom>, settings: &Settings) {
+        if let Kind::Message(v1::Message { text, custom, .. }) | Kind::Edit(v1::Edit { text, custom, .. }) =
+            &mut self.content
+        {
+            (*text, *custom) = (new_text, new_custom);
+        }
+        self.refusal = validate::content(&self.content, settings).err();
+    }
+
     pub fn want(&self, facts: &Facts) {
         room::want(facts, &self.actor, self.target.id);
         [self.id].into_iter().chain(self.previous).for_each(|id| facts.events_by_id.want(id));
@@ -78,7 +104,7 @@ impl Send {
     pub fn decide(&self, draft: &mut Draft, request: &Write) -> Outcome<Done> {
         // First of all: a retry gets its first ack, even from someone who has since been removed.
         if let Some(stored) = draft.event_by_id(self.id)? {
-            return Ok(Done { reply: ack(stored), echo: None });
+            return Ok(Done { reply: ack(stored), ..Done::default() });
         }
         // In an incomplete draft the previous send may just be waiting for a fact. Going on finds this
         // one's misses in the same round, instead of taking a round for each link of the chain.
@@ -89,6 +115,8 @@ impl Send {
             let error = Error::new(ErrorCode::OutOfOrder, "the previous send is not stored yet");
             return Err(error.retry_after(Duration::from_millis(50)).into());
         }
+
+        self.refusal.clone().map_or(Ok(()), Err)?;
 
         let mut room = match self.content {
             Kind::GroupCreated(_) => Room::new(draft, &self.actor, self.target.id, Conversation::default()),
@@ -105,12 +133,11 @@ impl Send {
         };
         let event = Logged { conversation: room.id, seq: room.seq(), id: self.id, messages_before, body };
         let Room { id, mut conversation, mut effects, .. } = room;
-        conversation.last_seq = event.seq;
-        conversation.active_at = event.body.at;
+        conversation.advance(event.body.at);
 
         let payload = ServerFrame::push(Body::Event(event.event()));
         let from_outside = effects.nudged.contains(&event.body.sender);
-        let done = Done { reply: ack(&event), echo: (!from_outside).then(|| payload.clone()) };
+        let done = Done { reply: ack(&event), echo: (!from_outside).then(|| payload.clone()), ..Done::default() };
         let frame = Frame {
             payload,
             origin: request.origin,
@@ -128,7 +155,7 @@ impl Send {
         }
         if let Some(message) = event.body.message() {
             let mentioned = message.mentions.iter().cloned().chain(message.mention_all.then(String::new));
-            draft.mentions.extend(mentioned.map(|user| (at, user, event.body.sender.clone())));
+            draft.writes.mentions.extend(mentioned.map(|user| (at, user, event.body.sender.clone())));
         }
         effects.apply(id, draft);
         draft.put_conversation(id, conversation);
@@ -154,6 +181,12 @@ fn apply(room: &mut Room, mut content: Kind) -> Outcome<Kind> {
         Kind::MemberSilenced(change) => group::silence(room, change),
         Kind::JoinRequested(request) => group::request_join(room, request),
         Kind::JoinDeclined(list) => group::decline_join(room, &mut list.users),
+        Kind::UserErased(erased) => forget::withdraw(room, &erased.user),
+        Kind::Report(_)
+        | Kind::Command(_)
+        | Kind::CommandFinished(_)
+        | Kind::DeviceOffline(_)
+        | Kind::DeviceFile(_) => Err(invalid("this is only for a device's log").into()),
     }?;
     Ok(content)
 }
@@ -179,6 +212,6 @@ fn change_audience(
     (users, None)
 }
 
-fn ack(event: &Logged) -> v1::Reply {
+pub(super) fn ack(event: &Logged) -> v1::Reply {
     v1::Reply { kind: Some(reply::Kind::Ack(event.ack())) }
 }

@@ -8,10 +8,13 @@ use crate::{
     outcome::{at_most, check_id, check_optional_id, invalid},
 };
 
-pub(crate) fn content(kind: &Kind, settings: &Settings) -> Result<(), Error> {
+pub fn content(kind: &Kind, settings: &Settings) -> Result<(), Error> {
     match kind {
         Kind::Message(message) => {
-            body(&message.text, message.custom.as_ref(), settings)?;
+            at_most("attachments", message.attachments.len(), ATTACHMENTS)?;
+            if !message.text.is_empty() || message.custom.is_some() || message.attachments.is_empty() {
+                body(&message.text, message.custom.as_ref(), settings)?;
+            }
             check_optional_id("stream", &message.stream)?;
             users("mentions", &message.mentions, MENTIONS)
         }
@@ -44,6 +47,7 @@ pub(crate) fn content(kind: &Kind, settings: &Settings) -> Result<(), Error> {
         Kind::RoleChanged(change) if change.role() == Role::Unspecified => Err(invalid("`role` is needed")),
         Kind::RoleChanged(change) => check_id("user", &change.user),
         Kind::MemberSilenced(change) => check_id("user", &change.user),
+        _ => Err(invalid("only the server writes events of this type")),
     }
 }
 

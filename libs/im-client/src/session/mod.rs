@@ -134,6 +134,10 @@ impl Session {
         self.log.mark_read(conversation, seq, now, &mut self.unsaved);
     }
 
+    pub fn set_background(&mut self, background: bool) {
+        self.log.set_background(background);
+    }
+
     pub fn refresh(&mut self, token: String) {
         let Some(link) = self.link.as_mut().filter(|link| link.token != token) else { return };
         self.next_id += 1;

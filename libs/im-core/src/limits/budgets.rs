@@ -9,6 +9,7 @@ use super::{
     Settings,
     meter::{Meter, Rate},
 };
+use crate::codec::device;
 
 /// Staying within the rates for this long ends a spell of being slowed.
 const CALM: Duration = Duration::from_secs(1);
@@ -21,6 +22,7 @@ pub struct Budgets {
 }
 
 struct Budget {
+    is_device: bool,
     requests: Meter,
     bytes: Meter,
     /// The current spell of being slowed.
@@ -38,21 +40,29 @@ pub struct Pace {
     pub refuse_for: Option<Duration>,
 }
 
-fn rates(settings: &Settings) -> (Rate, Rate) {
+fn rates(settings: &Settings, is_device: bool) -> (Rate, Rate) {
     let bytes = settings.user_bytes_per_second;
+    let largest_frame = if is_device { device::MAX_BODY_BYTES as u32 } else { settings.max_request_bytes };
     (
         Rate::per_second(settings.user_requests_per_second, settings.user_request_burst),
-        Rate::per_second(bytes, bytes + settings.max_request_bytes),
+        Rate::per_second(bytes, bytes.saturating_add(largest_frame)),
     )
 }
 
 impl Budget {
-    fn new(now: Instant) -> Self {
-        Self { requests: Meter::full(now), bytes: Meter::full(now), slowed: None, throttled: None, unreported: (0, 0) }
+    fn new(user: &UserId, now: Instant) -> Self {
+        Self {
+            is_device: user.as_device().is_some(),
+            requests: Meter::full(now),
+            bytes: Meter::full(now),
+            slowed: None,
+            throttled: None,
+            unreported: (0, 0),
+        }
     }
 
     fn spend(&mut self, requests: u32, bytes: u64, settings: &Settings, now: Instant) -> Duration {
-        let (request_rate, byte_rate) = rates(settings);
+        let (request_rate, byte_rate) = rates(settings, self.is_device);
         self.requests.spend(requests.into(), request_rate, now);
         self.bytes.spend(bytes, byte_rate, now);
         self.requests.wait(0, request_rate, now).max(self.bytes.wait(0, byte_rate, now))
@@ -61,7 +71,7 @@ impl Budget {
 
 impl Budgets {
     pub fn spend(&mut self, user: &UserId, requests: u32, bytes: u64, settings: &Settings, now: Instant) -> Pace {
-        let budget = self.users.entry(user.clone()).or_insert_with(|| Budget::new(now));
+        let budget = self.users.entry(user.clone()).or_insert_with(|| Budget::new(user, now));
         if budget.unreported == (0, 0) {
             self.unreported.push(user.clone());
         }

@@ -91,7 +91,11 @@ fn rates(settings: &Settings) -> (Rate, Rate, Rate) {
     let (opens, messages) = (settings.address_connections_per_minute, settings.address_messages_per_second);
     let bytes = settings.address_bytes_per_second;
     let opens = Rate { amount: opens, per: Duration::from_secs(60), burst: opens };
-    (opens, Rate::per_second(messages, messages), Rate::per_second(bytes, bytes + settings.max_request_bytes))
+    (
+        opens,
+        Rate::per_second(messages, messages),
+        Rate::per_second(bytes, bytes.saturating_add(settings.max_request_bytes)),
+    )
 }
 
 impl Usage {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Rate {
+pub struct Rate {
     pub amount: u32,
     pub per: Duration,
     pub burst: u32,
@@ -21,7 +21,7 @@ impl Rate {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Meter {
+pub struct Meter {
     full_at: Instant,
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     budgets::{Budgets, Pace},
     gate::{Gate, Ticket},
+    meter::{Meter, Rate},
 };
 use crate::address::Network;
 

@@ -174,6 +174,9 @@ impl Registry {
                 self.unwatch(&pair.second, &pair.first);
             }
             Some(Control::BansChanged(_)) => context.tally.bans_changed = true,
+            Some(Control::Everyone(_)) => {
+                self.links().filter(|link| link.user.as_device().is_none()).for_each(|link| visit(link, true, context));
+            }
             None => {}
         }
         change.users.iter().flat_map(|user| self.links_of(user)).for_each(|link| visit(link, true, context));

@@ -6,7 +6,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::{net::SocketAddr, os::unix::fs::DirBuilderExt as _, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, os::unix::fs::DirBuilderExt as _, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use im_auth::Secret;
@@ -21,7 +21,7 @@ pub use self::source::Source;
 
 /// Declares a section: each setting with its type and its default.
 macro_rules! section {
-    ($name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty = $default:expr,)* }) => {
+    ($name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
@@ -56,6 +56,13 @@ section!(Config {
     heartbeat: heartbeat::Settings = heartbeat::Settings::default(),
     limits: limits::Settings = limits::Settings::default(),
     chat: im_chat::Settings = im_chat::Settings::default(),
+    devices: Devices = Devices::default(),
+    device_heartbeat: heartbeat::Settings = heartbeat::Settings::default(),
+    attachments: Attachments = Attachments::default(),
+    webhooks: Vec<Webhook> = Vec::new(),
+    before_send: BeforeSend = BeforeSend::default(),
+    jetstream: JetStream = JetStream::default(),
+    retention: Retention = Retention::default(),
     drain: Drain = Drain::default(),
     log: Log = Log::default(),
     tracing: Tracing = Tracing::default(),
@@ -89,6 +96,7 @@ section!(Connect {
     trusted_proxies: Vec<Network> = Vec::new(),
     forwarded_header: ForwardedHeader = ForwardedHeader::default(),
     proxy_protocol: bool = false,
+    tcp_proxy_protocol: bool = false,
     tls_cert_file: Option<PathBuf> = None,
     tls_key_file: Option<PathBuf> = None,
     backlog: u16 = 4096,
@@ -112,12 +120,73 @@ section!(Business {
     api_listen: SocketAddr = port(8081),
     grpc_listen: SocketAddr = port(9000),
     ops_listen: SocketAddr = port(9091),
+    public_url: String = String::new(),
+    public_ws_url: String = String::new(),
     max_batch: usize = 512,
     max_queued: usize = 8_192,
     readers: usize = 4,
     #[serde(with = "humantime_serde")]
     journal_age: Duration = Duration::from_secs(120),
     journal_entries: u64 = 200_000,
+});
+
+section!(Devices {
+    max_body_bytes: usize = 256 * 1024,
+    file_bytes_per_second: u32 = 1024 * 1024,
+    #[serde(with = "humantime_serde")]
+    resend_after: Duration = Duration::from_secs(10),
+});
+
+section!(Attachments {
+    max_bytes: u64 = 100 * 1024 * 1024,
+    bytes_per_second: u32 = 10 * 1024 * 1024,
+    allowed_origins: Vec<String> = Vec::new(),
+    #[serde(with = "humantime_serde")]
+    link_lifetime: Duration = Duration::from_secs(300),
+    #[serde(with = "humantime_serde")]
+    abandon_after: Duration = Duration::from_secs(24 * 3600),
+    s3_bucket: String = String::new(),
+    s3_endpoint: String = String::new(),
+    s3_region: String = "us-east-1".into(),
+    s3_access_key_id: String = String::new(),
+    s3_secret_access_key: Secret = Secret::default(),
+    s3_ambient_credentials: bool = false,
+});
+
+section!(Webhook {
+    url: String = String::new(),
+    secret: Secret = Secret::default(),
+    name: String = String::new(),
+    types: Vec<String> = vec!["events".into()],
+    kinds: Vec<String> = Vec::new(),
+    #[serde(with = "humantime_serde")]
+    timeout: Duration = Duration::from_secs(15),
+});
+
+section!(BeforeSend {
+    url: String = String::new(),
+    secret: Secret = Secret::default(),
+    #[serde(with = "humantime_serde")]
+    timeout: Duration = Duration::from_secs(2),
+    allow_on_failure: bool = false,
+});
+
+section!(JetStream {
+    stream: String = String::new(),
+    #[serde(with = "humantime_serde")]
+    max_age: Duration = Duration::from_secs(7 * 24 * 3600),
+});
+
+section!(Retention {
+    #[serde(with = "humantime_serde")]
+    direct: Duration = Duration::ZERO,
+    #[serde(with = "humantime_serde")]
+    groups: Duration = Duration::ZERO,
+    #[serde(with = "humantime_serde")]
+    devices: Duration = Duration::ZERO,
+    kinds: BTreeMap<String, humantime_serde::Serde<Duration>> = BTreeMap::new(),
+    #[serde(with = "humantime_serde")]
+    interval: Duration = Duration::from_secs(600),
 });
 
 section!(Drain {
@@ -144,7 +213,13 @@ impl Config {
         let plain = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
         let namespace = (1..=64).contains(&self.namespace.len()) && self.namespace.chars().all(plain);
         ensure!(namespace, "namespace must be 1 to 64 letters, digits, `-` or `_`");
-        self.heartbeat.check("heartbeat").and_then(|()| self.limits.check()).map_err(anyhow::Error::msg)?;
+        let checks =
+            [self.heartbeat.check("heartbeat"), self.device_heartbeat.check("device_heartbeat"), self.limits.check()];
+        checks.into_iter().try_for_each(|check| check.map_err(anyhow::Error::msg))?;
+        ensure!(
+            (1..=256 * 1024).contains(&self.devices.max_body_bytes),
+            "devices.max_body_bytes must be from 1 to 262144"
+        );
         crate::logs::filter(&self.log.level).context("log.level")?;
         ensure!((0.0..=1.0).contains(&self.tracing.sample_ratio), "tracing.sample_ratio must be from 0 to 1");
         ensure!((1..=64).contains(&database.partitions), "database.partitions must be from 1 to 64");
@@ -162,8 +237,8 @@ impl Config {
             "connect.tls_cert_file and connect.tls_key_file go together"
         );
         ensure!(
-            !connect.proxy_protocol || !connect.trusted_proxies.is_empty(),
-            "connect.proxy_protocol needs connect.trusted_proxies"
+            !(connect.proxy_protocol || connect.tcp_proxy_protocol) || !connect.trusted_proxies.is_empty(),
+            "connect.proxy_protocol and connect.tcp_proxy_protocol need connect.trusted_proxies"
         );
         ensure!(connect.lease >= Duration::from_secs(2), "connect.lease must be at least 2s");
         for (key, is_set) in [
@@ -176,6 +251,11 @@ impl Config {
             ("business.readers", business.readers > 0),
             ("business.journal_age", !business.journal_age.is_zero()),
             ("business.journal_entries", business.journal_entries > 0),
+            ("devices.file_bytes_per_second", self.devices.file_bytes_per_second > 0),
+            ("devices.resend_after", !self.devices.resend_after.is_zero()),
+            ("attachments.bytes_per_second", self.attachments.bytes_per_second > 0),
+            ("attachments.abandon_after", !self.attachments.abandon_after.is_zero()),
+            ("retention.interval", !self.retention.interval.is_zero()),
         ] {
             ensure!(is_set, "{key} must be above 0");
         }

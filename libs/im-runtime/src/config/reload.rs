@@ -38,8 +38,9 @@ pub(crate) async fn watch(source: Source, runtime: Runtime, logs: Logs, mut hang
 
 /// The running configuration with what can change at run time, the keys that did, and those that cannot.
 pub(super) fn merge(running: &Config, wanted: &Config) -> (Config, Vec<String>, Vec<String>) {
-    let Config { api_key, second_api_key, heartbeat, limits, chat, .. } = wanted.clone();
-    let mut merged = Config { api_key, second_api_key, heartbeat, limits, chat, ..running.clone() };
+    let Config { api_key, second_api_key, heartbeat, device_heartbeat, limits, devices, chat, .. } = wanted.clone();
+    let mut merged =
+        Config { api_key, second_api_key, heartbeat, device_heartbeat, limits, devices, chat, ..running.clone() };
     // A key that the start would have refused is not taken either.
     if merged.api_key.require("api_key").is_err() {
         merged.api_key = running.api_key.clone();

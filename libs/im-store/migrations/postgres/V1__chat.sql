@@ -23,6 +23,7 @@ CREATE TABLE conversations (
     position bigint NOT NULL,
     last_seq bigint NOT NULL,
     active_at bigint NOT NULL,
+    oldest_at bigint NOT NULL,
     class bigint NOT NULL,
     kind text COLLATE "C" NOT NULL,
     record bytea NOT NULL
@@ -47,8 +48,9 @@ CREATE TABLE events (
     seq bigint,
     id uuid NOT NULL UNIQUE,
     messages_before bigint NOT NULL,
-    -- The sender of a message that has not been recalled; otherwise empty.
-    author text COLLATE "C" NOT NULL,
+    -- 1 for a message that has not been recalled.
+    live bigint NOT NULL,
+    sender text COLLATE "C" NOT NULL,
     body bytea NOT NULL,
     PRIMARY KEY (conversation, seq)
 );
@@ -87,4 +89,51 @@ CREATE TABLE users (
 CREATE TABLE bans (
     network text COLLATE "C" PRIMARY KEY,
     record bytea NOT NULL
+);
+
+CREATE TABLE files (
+    id uuid PRIMARY KEY,
+    -- When it is to be removed; 0 for never.
+    expires_at bigint NOT NULL,
+    record bytea NOT NULL
+);
+CREATE INDEX files_to_remove ON files (expires_at) WHERE expires_at > 0;
+
+CREATE TABLE file_parts (
+    file uuid,
+    stop bigint,
+    start bigint NOT NULL,
+    attempt bigint NOT NULL,
+    PRIMARY KEY (file, stop)
+);
+
+CREATE TABLE devices (
+    id text COLLATE "C" PRIMARY KEY,
+    -- When the first of its open commands expires; 0 if there is none.
+    next_expiry bigint NOT NULL,
+    record bytea NOT NULL
+);
+CREATE INDEX commands_to_expire ON devices (next_expiry) WHERE next_expiry > 0;
+
+-- A webhook endpoint or JetStream: which instance serves it, how far it has read the journal, and
+-- what it has read there and not yet delivered.
+CREATE TABLE exports (
+    name text COLLATE "C" PRIMARY KEY,
+    holder bigint NOT NULL,
+    held_until bigint NOT NULL
+);
+
+CREATE TABLE export_cursors (
+    name text COLLATE "C",
+    partition bigint,
+    position bigint NOT NULL,
+    PRIMARY KEY (name, partition)
+);
+
+CREATE TABLE export_backlog (
+    name text COLLATE "C",
+    conversation uuid,
+    first_seq bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    PRIMARY KEY (name, conversation)
 );

@@ -19,6 +19,7 @@ CREATE TABLE conversations (
     position INTEGER NOT NULL,
     last_seq INTEGER NOT NULL,
     active_at INTEGER NOT NULL,
+    oldest_at INTEGER NOT NULL,
     class INTEGER NOT NULL,
     kind TEXT NOT NULL,
     record BLOB NOT NULL
@@ -43,7 +44,8 @@ CREATE TABLE events (
     seq INTEGER,
     id BLOB NOT NULL UNIQUE,
     messages_before INTEGER NOT NULL,
-    author TEXT NOT NULL,
+    live INTEGER NOT NULL,
+    sender TEXT NOT NULL,
     body BLOB NOT NULL,
     PRIMARY KEY (conversation, seq)
 ) STRICT;
@@ -80,4 +82,47 @@ CREATE TABLE users (
 CREATE TABLE bans (
     network TEXT PRIMARY KEY,
     record BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE files (
+    id BLOB PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    record BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX files_to_remove ON files (expires_at) WHERE expires_at > 0;
+
+CREATE TABLE file_parts (
+    file BLOB,
+    stop INTEGER,
+    start INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    PRIMARY KEY (file, stop)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE devices (
+    id TEXT PRIMARY KEY,
+    next_expiry INTEGER NOT NULL,
+    record BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX commands_to_expire ON devices (next_expiry) WHERE next_expiry > 0;
+
+CREATE TABLE exports (
+    name TEXT PRIMARY KEY,
+    holder INTEGER NOT NULL,
+    held_until INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE export_cursors (
+    name TEXT,
+    partition INTEGER,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (name, partition)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE export_backlog (
+    name TEXT,
+    conversation BLOB,
+    first_seq INTEGER NOT NULL,
+    last_seq INTEGER NOT NULL,
+    PRIMARY KEY (name, conversation)
 ) STRICT, WITHOUT ROWID;

@@ -38,7 +38,7 @@ impl IntoResponse for ApiError {
         let status = match self.0.code() {
             Invalid => StatusCode::BAD_REQUEST,
             Unauthenticated => StatusCode::UNAUTHORIZED,
-            NotAMember | Forbidden | Blocked | NotFriends | Silenced | NotPermitted => StatusCode::FORBIDDEN,
+            NotAMember | Forbidden | Blocked | NotFriends | Silenced | NotPermitted | Rejected => StatusCode::FORBIDDEN,
             NotFound => StatusCode::NOT_FOUND,
             Conflict | ReadOnly | TooLate | Full | OutOfOrder => StatusCode::CONFLICT,
             TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -126,6 +126,10 @@ pub(super) struct OnBehalf {
     /// Acts for this user, with their membership and role. Without it, the backend may do anything.
     #[serde(rename = "as")]
     user: Option<String>,
+}
+
+pub(crate) async fn acting_user(parts: &mut Parts) -> Result<Actor, ApiError> {
+    Query::<OnBehalf>::from_request_parts(parts, &()).await?.0.actor()
 }
 
 impl OnBehalf {

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use im_chat::Read;
 use im_proto::{
     internal::Change,
-    v1::{self, Ack, Custom, Empty, content::Kind},
+    v1::{self, Ack, Attachment, Custom, Empty, content::Kind},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -37,15 +37,28 @@ struct NewMessage {
     mention_all: bool,
     /// The `stream` of the signals that this message completes.
     stream: String,
+    /// Each needs only the `id` of an upload by the same sender, for this conversation.
+    attachments: Vec<Attachment>,
 }
 
 /// Send a message
 #[utoipa::path(post, path = "/v1/messages", tag = "messages", request_body = NewMessage,
     responses((status = 200, description = "It is on disk", body = Ack)))]
 async fn send_message(State(service): App, Json(new): Json<NewMessage>) -> Result<Json<Ack>> {
-    let NewMessage { from, to, conversation, client_msg_id, text, custom, reply_to, mentions, mention_all, stream } =
-        new;
-    let message = Kind::Message(v1::Message { text, custom, reply_to, mentions, mention_all, stream });
+    let NewMessage {
+        from,
+        to,
+        conversation,
+        client_msg_id,
+        text,
+        custom,
+        reply_to,
+        mentions,
+        mention_all,
+        stream,
+        attachments,
+    } = new;
+    let message = Kind::Message(v1::Message { text, custom, reply_to, mentions, mention_all, stream, attachments });
     service
         .append(actor("from", from.as_deref())?, Address { conversation, to, client_msg_id }, message)
         .await

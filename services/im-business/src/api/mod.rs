@@ -1,11 +1,16 @@
 //! The HTTP API, for the app's backend and for operators. Routes and their OpenAPI are declared together.
 
+mod cluster;
 mod conversations;
+mod devices;
 mod extract;
+mod files;
 mod groups;
 mod messages;
+mod notices;
 mod operator;
 mod spec;
+mod user_data;
 mod users;
 
 use std::sync::Arc;
@@ -22,7 +27,7 @@ use im_proto::v1::{self, Error, ErrorCode, Reply, command, content::Kind, query}
 use im_runtime::trace::Span;
 use utoipa_axum::router::OpenApiRouter;
 
-pub(crate) use self::extract::ApiError;
+pub(crate) use self::extract::{ApiError, Json, Path, Query, acting_user, parse};
 pub use self::spec::openapi;
 use crate::Service;
 
@@ -30,8 +35,8 @@ use crate::Service;
 const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
 
 type Routes = OpenApiRouter<Arc<Service>>;
-type App = State<Arc<Service>>;
-type Result<T> = std::result::Result<T, ApiError>;
+pub(crate) type App = State<Arc<Service>>;
+pub(crate) type Result<T> = std::result::Result<T, ApiError>;
 
 tokio::task_local! {
     /// Of the request being served, if it is traced.
@@ -39,18 +44,32 @@ tokio::task_local! {
 }
 
 fn routes() -> Routes {
-    [messages::routes(), conversations::routes(), groups::routes(), users::routes(), operator::routes()]
-        .into_iter()
-        .fold(Routes::new(), Routes::merge)
+    [
+        messages::routes(),
+        conversations::routes(),
+        groups::routes(),
+        users::routes(),
+        operator::routes(),
+        notices::routes(),
+        user_data::routes(),
+        files::routes(),
+        devices::routes(),
+        cluster::routes(),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
 }
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     Router::from(routes())
+        .merge(crate::files::upload_routes(&service, true))
         .method_not_allowed_fallback(async || extract::method_not_allowed())
         .fallback(async || ApiError(Error::new(ErrorCode::NotFound, "no such path: see /docs")))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(service.clone(), guard))
         .merge(spec::pages())
+        .merge(crate::pages::console())
+        .merge(crate::files::download_routes())
         .with_state(service)
 }
 

@@ -122,10 +122,15 @@ async fn revoke(
     _: Query<Empty>,
     Json(which): Json<Devices>,
 ) -> Result<Json<Empty>> {
-    service.write(Write::revoke(parse("id", &id)?, which.device.unwrap_or_default())?).await?;
+    revoke_tokens(&service, parse("id", &id)?, which.device.unwrap_or_default()).await?;
+    Ok(Json(Empty {}))
+}
+
+pub(super) async fn revoke_tokens(service: &Service, user: UserId, device: String) -> Result<()> {
+    service.write(Write::revoke(user, device)?).await?;
     // `iat` counts whole seconds, so a token from the rest of this one would count as revoked.
     tokio::time::sleep(Duration::from_millis(1000 - now_ms().unsigned_abs() % 1000)).await;
-    Ok(Json(Empty {}))
+    Ok(())
 }
 
 #[derive(Serialize, ToSchema)]

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use im_chat::{Done, Found, Read, Store as _, StoreError, Write};
+use im_chat::{Done, Extra, Found, Read, Store as _, StoreError, Write};
 use im_proto::{
     internal::{Entry, Positions, ReadJournalRequest, ReadJournalResponse},
     now_ms,
@@ -21,7 +21,7 @@ use im_store::Database;
 use tokio::sync::oneshot;
 
 use self::{publisher::Publisher, queue::Queue};
-use crate::Service;
+use crate::{Service, export::Notice};
 
 /// Called exactly once, with the outcome of a request.
 pub(crate) type Responder<T> = Box<dyn FnOnce(Result<T, Error>) + Send>;
@@ -65,7 +65,7 @@ impl Engine {
 impl Service {
     pub fn submit_write(&self, write: Write, respond: Responder<Done>) {
         let queue = &self.engine.writers[write.partition(self.engine.writers.len())];
-        let (weight, limit) = (write.weight(), self.runtime.config().business.max_queued);
+        let (weight, limit) = (write.weight(), self.runtime.config().business.max_queued * write.queue_percent() / 100);
         if queue.push(write, respond, weight, limit) {
             self.metrics.queued_writes.inc() as u64
         } else {
@@ -97,6 +97,8 @@ impl Service {
         let (respond, outcome) = channel();
         let order = match &read {
             Read::Signal(actor, ..) => foldhash::fast::FixedState::default().hash_one(actor.user()),
+            // A batch of exported ranges is cheapest in one snapshot.
+            Read::Export(_) | Read::Broadcast(_) => 0,
             _ => rand::random(),
         };
         self.submit_read(read, order, respond);
@@ -143,6 +145,11 @@ async fn write(service: Arc<Service>, partition: usize) {
             Ok(committed) => {
                 let events = committed.entry.changes.iter().filter(|change| change.last_seq > 0);
                 metrics.events.inc_by(events.map(|change| change.last_seq + 1 - change.first_seq).sum());
+                for done in committed.results.iter().flatten() {
+                    if let Extra::Read(user, conversation, seq) = &done.extra {
+                        service.exports.notify(|| Notice::read(user, *conversation, *seq));
+                    }
+                }
                 batch.respond(committed.results);
                 engine.publisher.publish(committed.entry);
             }

@@ -37,7 +37,9 @@ struct State {
 }
 
 impl Publisher {
-    pub fn publish(&self, entry: Entry) {
+    pub fn publish(&self, mut entry: Entry) {
+        // Events in devices' logs, and in empty groups, are for nobody.
+        entry.changes.retain(|change| !change.users.is_empty() || change.topic.is_some() || change.control.is_some());
         let bytes: usize =
             entry.changes.iter().flat_map(|change| &change.frames).map(|frame| frame.payload.len() + 256).sum();
         let mut state = self.state.lock();

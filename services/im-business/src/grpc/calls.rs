@@ -5,26 +5,26 @@ use std::sync::Arc;
 use im_chat::{Actor, Done, Found, Read, Write};
 use im_proto::{
     UserId,
-    internal::{Answer, Call, answer::Outcome, call::Kind},
-    v1::{Error, ErrorCode, Reply, ServerFrame, server_frame::Body},
+    internal::{Admission, Answer, Call, answer::Outcome, call::Kind},
+    v1::{Error, ErrorCode, Reply, ServerFrame, reply, server_frame::Body},
 };
 use im_runtime::trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::Service;
+use crate::{Service, export::Notice};
 
 pub(super) fn dispatch(service: &Arc<Service>, call: Call, sender: UnboundedSender<Answer>) {
     let Call { id, user, connection, frame_id, traceparent, kind } = call;
     let caller = Caller { sender, id, frame_id, span: Span::follow("business.request", &traceparent) };
-    let (Ok(user), Some(kind)) = (user.parse::<UserId>(), kind) else {
-        return caller.refuse(Error::new(ErrorCode::Invalid, "this version of im-business does not know the call"));
+    let (Ok(user), Some(kind)) = (UserId::principal(&user), kind) else {
+        return caller.refuse(unknown());
     };
     let read = match kind {
         Kind::Command(command) => {
-            return match Write::command(Actor::Client(user), command, &service.runtime.config().chat) {
+            return match Write::command(Actor::Client(user.clone()), command, &service.runtime.config().chat) {
                 Ok(mut write) => {
-                    (write.origin, write.traceparent) = (connection, caller.span.traceparent());
-                    service.submit_write(write, Box::new(|outcome| caller.written(outcome)));
+                    (write.origin, write.traceparent) = (connection, caller.traceparent());
+                    service.review_and_write(user, write, Box::new(|outcome| caller.written(outcome)));
                 }
                 Err(error) => caller.refuse(error),
             };
@@ -32,14 +32,29 @@ pub(super) fn dispatch(service: &Arc<Service>, call: Call, sender: UnboundedSend
         Kind::LastSeen(at) => {
             return service.submit_write(Write::last_seen(user, at), Box::new(|outcome| caller.written(outcome)));
         }
+        Kind::Device(call) => {
+            return match (user.as_device(), call.kind) {
+                (Some(device), Some(kind)) => super::devices::dispatch(service, device, kind, caller),
+                _ => caller.refuse(unknown()),
+            };
+        }
+        Kind::Notice(notice) => {
+            service.exports.notify(|| Notice::connection(&user, &notice));
+            return caller.send(Answer::default());
+        }
         Kind::Query(query) => Read::Query(Actor::Client(user), query),
         Kind::Signal(signal) => Read::Signal(Actor::Client(user), signal, connection),
         Kind::Admit(admit) => Read::Admit(user, admit),
     };
-    service.submit_read(read, connection, Box::new(|outcome| caller.found(outcome)));
+    let answering = service.clone();
+    service.submit_read(read, connection, Box::new(move |outcome| caller.found(&answering, outcome)));
 }
 
-struct Caller {
+fn unknown() -> Error {
+    Error::new(ErrorCode::Invalid, "this version of im-business does not know the call")
+}
+
+pub(super) struct Caller {
     sender: UnboundedSender<Answer>,
     id: u64,
     frame_id: u64,
@@ -47,18 +62,34 @@ struct Caller {
 }
 
 impl Caller {
-    fn written(self, outcome: Result<Done, Error>) {
+    pub fn traceparent(&self) -> String {
+        self.span.traceparent()
+    }
+
+    /// Answers with one frame, made from the id of the request's.
+    pub fn frame(self, encode: impl FnOnce(u64) -> bytes::Bytes) {
+        let frames = vec![encode(self.frame_id)];
+        self.send(Answer { frames, ..Answer::default() });
+    }
+
+    pub fn written(self, outcome: Result<Done, Error>) {
         match outcome {
-            Ok(Done { reply, echo }) => self.reply(echo, reply),
+            Ok(Done { reply, echo, .. }) => self.reply(echo, reply),
             Err(error) => self.refuse(error),
         }
     }
 
-    fn found(self, outcome: Result<Found, Error>) {
+    fn found(self, service: &Service, outcome: Result<Found, Error>) {
         match outcome {
             Ok(Found::Reply(reply)) => self.reply(None, reply),
             Ok(Found::Watching(watching)) => self.conclude(Outcome::Watching(watching)),
-            Ok(Found::Admission(admission)) => self.conclude(Outcome::Admission(admission)),
+            Ok(Found::Admission(admission)) => {
+                self.conclude(Outcome::Admission(Admission {
+                    wants_notices: service.exports.wants_connection_notices(),
+                    ..admission
+                }));
+            }
+            Ok(Found::Link(file)) => self.reply(None, Reply { kind: Some(reply::Kind::Link(service.link(file))) }),
             Ok(_) => self.reply(None, Reply::default()),
             Err(error) => self.refuse(error),
         }
@@ -70,12 +101,12 @@ impl Caller {
         self.send(Answer { frames, ..Answer::default() });
     }
 
-    fn refuse(self, error: Error) {
+    pub fn refuse(self, error: Error) {
         self.span.set("error.type", error.code().as_str_name());
         self.conclude(Outcome::Error(error));
     }
 
-    fn conclude(self, outcome: Outcome) {
+    pub fn conclude(self, outcome: Outcome) {
         self.send(Answer { outcome: Some(outcome), ..Answer::default() });
     }
 

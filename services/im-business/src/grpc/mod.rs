@@ -1,6 +1,7 @@
 //! The service that gateways call.
 
 mod calls;
+mod devices;
 
 use std::{sync::Arc, time::Duration};
 

@@ -65,8 +65,8 @@ pub(crate) async fn readmit(gateway: Arc<Gateway>, links: Vec<Arc<Link>>) {
     let each = |link: Arc<Link>| async move {
         let issued_at = link.state.lock().issued_at;
         match admit(gateway, &link, issued_at).await {
-            Ok(subscriptions) => {
-                gateway.registry.lock().subscribe(&link, &subscriptions);
+            Ok(admission) => {
+                gateway.registry.lock().subscribe(&link, &admission.subscriptions);
                 link.request_sync();
             }
             Err(close) => link.close(close),

@@ -12,12 +12,13 @@ use im_cluster::directory::{Join, Lease, News, Update, Verdict};
 use im_core::link::Link;
 use im_proto::{
     UserId,
-    internal::{Eviction, GatewayStatus, Report, call},
+    internal::{Eviction, GatewayStatus, Report, answer::Outcome, call},
     now_ms,
     v1::Presence,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
+use tokio_util::task::TaskTracker;
 
 use crate::gateway::Gateway;
 
@@ -33,6 +34,7 @@ const SETTLE: Duration = Duration::from_secs(3);
 pub(crate) struct Routes {
     queue: Mutex<Queue>,
     wake: Notify,
+    pub departures: TaskTracker,
 }
 
 #[derive(Default)]
@@ -164,6 +166,10 @@ impl Keeper {
             update.report = self.report();
             if giving_up && !more {
                 update.lease_time = Duration::ZERO;
+                // A directory in this process ends with it, and would never see the grace out.
+                if gateway.runtime.config().redis.url.is_empty() {
+                    update.grace = Duration::ZERO;
+                }
             }
 
             let mut news = match gateway.cluster.directory.exchange(&update).await {
@@ -216,7 +222,7 @@ impl Keeper {
             memory_bytes: im_runtime::metrics::resident_bytes(),
             draining: futures_util::FutureExt::now_or_never(self.gateway.runtime.stopping()).is_some(),
             requests: metrics.requests.total(),
-            messages: metrics.requests.send.get(),
+            messages: metrics.requests.send.get() + metrics.requests.report.get(),
             latency_p50_us,
             latency_p99_us,
             ..self.status.clone()
@@ -276,8 +282,8 @@ impl Keeper {
                 );
             }
         });
-        for (user, left_at) in news.departed {
-            drop(gateway.ask(&user, rand::random(), call::Kind::LastSeen(left_at)));
+        if !news.departed.is_empty() {
+            gateway.routes.departures.spawn(store_departures(gateway.clone(), news.departed));
         }
     }
 
@@ -309,6 +315,22 @@ impl Login {
         // The login may have timed out.
         let _ = self.admitted.send(admitted);
     }
+}
+
+/// Only this gateway has been told of these, so it keeps trying for a while.
+async fn store_departures(gateway: Arc<Gateway>, departed: Vec<(String, i64)>) {
+    let gateway = &gateway;
+    let store = |(user, left_at): (String, i64)| async move {
+        for _ in 0..300 {
+            match gateway.ask(&user, rand::random(), call::Kind::LastSeen(left_at)).await {
+                Some(Outcome::Error(error)) if error.retry_after_ms > 0 => {
+                    tokio::time::sleep(Duration::from_secs(1)).await
+                }
+                _ => break,
+            }
+        }
+    };
+    futures_util::StreamExt::for_each_concurrent(futures_util::stream::iter(departed), 512, store).await;
 }
 
 /// Serves the queue from what this gateway knows. Returns whether the gateway has stopped.

@@ -16,6 +16,7 @@ pub(crate) use self::{proxy::read_proxy_header, tls::Tls};
 /// Bound first of all, so that a port in use stops the start at once.
 pub struct Listeners {
     pub(crate) websocket: TcpListener,
+    pub(crate) devices: TcpListener,
     pub(crate) tls: Option<Arc<Tls>>,
 }
 
@@ -38,6 +39,7 @@ impl Listeners {
         let files = settings.tls_cert_file.clone().zip(settings.tls_key_file.clone());
         Ok(Self {
             websocket: net::listen_with("connect.listen", settings.listen, settings.backlog, tune)?,
+            devices: net::listen_with("connect.tcp_listen", settings.tcp_listen, settings.backlog, tune)?,
             tls: files.map(|(certificate, key)| Tls::start(certificate, key)).transpose()?,
         })
     }

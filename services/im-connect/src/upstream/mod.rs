@@ -45,6 +45,8 @@ pub(crate) struct Request<'a> {
     pub frame_id: u64,
     pub kind: call::Kind,
     pub weight: u32,
+    /// How full the way to im-business may be, in percent of its limit, for this request to get in.
+    pub queue_percent: usize,
     pub traceparent: &'a str,
 }
 
@@ -76,12 +78,14 @@ impl Upstream {
 
 impl Gateway {
     pub fn forward(self: &Arc<Self>, link: &Arc<Link>, request: Request) {
-        let Request { frame_id, kind, weight, traceparent } = request;
+        let Request { frame_id, kind, weight, queue_percent, traceparent } = request;
         let span = Span::enter("connect.request", traceparent);
         let (user, traceparent) = ((&link.user).into(), span.traceparent());
         link.state.lock().in_flight += weight;
         let call = Call { id: 0, user, connection: link.id, frame_id, traceparent, kind: Some(kind) };
-        if let Err(error) = self.submit(call, Waiter::Client { link: link.clone(), frame_id, weight }, span) {
+        if let Err(error) =
+            self.submit(call, Waiter::Client { link: link.clone(), frame_id, weight }, queue_percent, span)
+        {
             self.reply(link, weight, &[self.error_frame(frame_id, error)]);
         }
     }
@@ -90,7 +94,7 @@ impl Gateway {
     pub fn ask(&self, user: &str, connection: u64, kind: call::Kind) -> impl Future<Output = Option<Outcome>> + use<> {
         let (sender, receiver) = oneshot::channel();
         let call = Call { user: user.into(), connection, kind: Some(kind), ..Call::default() };
-        let submitted = self.submit(call, Waiter::Gateway(sender), Span::default());
+        let submitted = self.submit(call, Waiter::Gateway(sender), 100, Span::default());
         async move {
             match submitted {
                 Ok(()) => receiver.await.ok().flatten(),
@@ -99,10 +103,12 @@ impl Gateway {
         }
     }
 
-    fn submit(&self, call: Call, waiter: Waiter, span: Span) -> Result<(), Error> {
+    fn submit(&self, call: Call, waiter: Waiter, queue_percent: usize, span: Span) -> Result<(), Error> {
         let lane = self.upstream.lane(call.connection).ok_or_else(answers::unavailable)?;
         let cost = 1 + call.encoded_len() as i64 / 1024;
-        let submitted = if self.metrics.in_flight.inc_by(cost) >= self.runtime.config().connect.max_in_flight as i64 {
+        let submitted = if self.metrics.in_flight.inc_by(cost)
+            >= (self.runtime.config().connect.max_in_flight * queue_percent / 100) as i64
+        {
             Err(Error::busy())
         } else {
             lane.submit(call, Pending { waiter, cost, since: std::time::Instant::now(), _span: span })

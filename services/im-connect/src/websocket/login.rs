@@ -51,7 +51,8 @@ pub(super) async fn log_in(login: Login, visit: &mut Visit) -> Result<Enrolment,
     let device = identity.device.or(named).unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
     let (user, issued_at, expires_at) = (identity.user, identity.issued_at, identity.expires_at);
     let mut enrolment =
-        visit.enrol(Principal { user, device, issued_at, expires_at, accepts_deflate: login.accept_deflate }).await?;
+        visit.register(Principal { user, device, issued_at, expires_at, accepts_deflate: login.accept_deflate });
+    enrolment.admit(&admit(&visit.gateway, &enrolment.link, issued_at).await?);
     visit.activate(&mut enrolment, &login.instance).await?;
     Ok(enrolment)
 }

@@ -52,6 +52,10 @@ impl Dialect for WebSocket {
     type Credentials = Login;
     const FORWARDS_ADDRESS: bool = true;
 
+    fn expects_proxy_header(config: &Config) -> bool {
+        config.connect.proxy_protocol
+    }
+
     async fn handshake(wire: &mut Wire, config: &Config) -> Result<(Self, Greeting<Login>), NotAClient> {
         let headers = upgrade(wire).await?;
         let lines = headers.get_all(config.connect.forwarded_header.name()).iter();
@@ -155,9 +159,8 @@ impl Dialect for WebSocket {
         };
         counter.inc();
         match refusal.map_or(kind, Err) {
-            Ok((kind, weight)) => {
-                gateway.forward(link, Forwarded { frame_id: id, kind, weight, traceparent: &traceparent })
-            }
+            Ok((kind, weight)) => gateway
+                .forward(link, Forwarded { frame_id: id, kind, weight, queue_percent: 100, traceparent: &traceparent }),
             Err(error) => gateway.reply(link, 0, &[gateway.error_frame(id, error)]),
         }
         Ok(())

@@ -10,14 +10,16 @@ use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 use im_client::{Client, MemoryStorage, Options, Target, Update, Updates};
 use im_proto::v1::{Close, Content};
 use im_runtime::Config;
-use indicatif::{ProgressBar, ProgressStyle};
 use tokio::{sync::oneshot, task::JoinSet};
 
 use super::{
     Figures, Setup,
     ledger::{Ledger, Streams},
 };
-use crate::talk::{TOKEN_LIFETIME, gateway_urls, is_final};
+use crate::{
+    progress,
+    talk::{TOKEN_LIFETIME, gateway_urls, is_final},
+};
 
 /// Well under the connections that one address may have open before they log in.
 const CONNECTING_AT_ONCE: usize = 256;
@@ -33,11 +35,6 @@ pub(super) struct Fleet {
     /// Only while the clients are to come back knowing what they knew.
     storages: Vec<MemoryStorage>,
     listeners: JoinSet<()>,
-}
-
-pub(super) fn progress(what: &'static str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:12} {bar:30} {pos}/{len} {msg}").expect("the template is valid");
-    ProgressBar::new(length).with_style(style).with_prefix(what).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 impl Fleet {

@@ -1,5 +1,6 @@
 //! `longline bench`. `docs/performance.md` has its method and its figures.
 
+mod devices;
 mod fleet;
 mod ledger;
 mod meter;
@@ -35,6 +36,8 @@ pub(crate) enum Mode {
         #[arg(long, default_value_t = 0)]
         offline: usize,
     },
+    /// Devices that send reports. --url takes the addresses of the TCP listeners
+    Devices(devices::Devices),
     /// Connections that only stay open, and with --pids the memory that they cost
     Idle {
         #[command(flatten)]
@@ -109,6 +112,7 @@ impl Mode {
             }
             Self::Idle { setup, exchange } => (setup.json, idle(&setup, exchange, config).await?),
             Self::Reconnect { setup, conversations } => (setup.json, reconnect(&setup, conversations, config).await?),
+            Self::Devices(devices) => (devices.load.setup.json, devices.run(config).await?),
             Self::Scale(scale) => (scale.json, scale.run(config).await?),
         };
         if json {

@@ -15,7 +15,8 @@ use im_runtime::Config;
 use im_store::Database;
 use serde_json::json;
 
-use super::{Figures, fleet::progress, rounded};
+use super::{Figures, rounded};
+use crate::progress;
 
 const SAMPLES: usize = 101;
 

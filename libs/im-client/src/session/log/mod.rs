@@ -358,6 +358,10 @@ impl Log {
         }
     }
 
+    pub fn set_background(&mut self, background: bool) {
+        self.receipts.background = background;
+    }
+
     pub fn flush_receipts(&mut self, transmit: &mut Transmit) {
         self.receipts.transmit(transmit, true);
     }

@@ -20,6 +20,7 @@ const MAX_IN_FLIGHT: usize = 32;
 
 pub(super) struct Receipts {
     report_delivery: bool,
+    pub background: bool,
     waiting: HashMap<ConversationId, Owed>,
     in_flight: HashMap<u64, (ConversationId, Owed)>,
 }
@@ -34,7 +35,7 @@ struct Owed {
 
 impl Receipts {
     pub fn new(report_delivery: bool) -> Self {
-        Self { report_delivery, waiting: HashMap::new(), in_flight: HashMap::new() }
+        Self { report_delivery, background: false, waiting: HashMap::new(), in_flight: HashMap::new() }
     }
 
     pub fn restore(&mut self, id: ConversationId, read: u64) {
@@ -71,8 +72,13 @@ impl Receipts {
         let room = if all { usize::MAX } else { MAX_IN_FLIGHT.saturating_sub(self.in_flight.len()) };
         let due = self.waiting.extract_if(|_, owed| all || owed.due_at.is_none_or(|at| transmit.is_due(at)));
         for (id, owed) in due.take(room).collect::<Vec<_>>() {
-            let mark =
-                Mark { conversation: id.to_string(), delivered: owed.delivered, read: owed.read, ..Mark::default() };
+            let mark = Mark {
+                conversation: id.to_string(),
+                delivered: owed.delivered,
+                read: owed.read,
+                background: self.background,
+                ..Mark::default()
+            };
             self.in_flight
                 .extend(transmit.send(command_body(command::Kind::Mark(mark))).map(|frame_id| (frame_id, (id, owed))));
         }
@@ -98,6 +104,6 @@ impl Receipts {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.report_delivery);
+        (self.waiting, self.in_flight) = Default::default();
     }
 }
