@@ -1,0 +1,59 @@
+"""The SDK's clients, sending from inside the cluster for as long as a block of steps takes."""
+
+import json
+import threading
+
+from cluster import IMAGE, pod
+from common import check, check_bench, passed, until
+
+# A round's length is fixed when it starts, so rounds overlap until the steps are done.
+ROUND_SECONDS, START_EVERY = 45, 30
+MODES = {"direct": ["--connections=40", "--rate=80"], "group": ["--connections=12", "--rate=8"]}
+
+
+class Load:
+    def __init__(self, release):
+        self.release, self.namespace = release, release.namespace
+        self.rounds, self.totals, self.error = [], {}, None
+        self.done, self.thread = threading.Event(), threading.Thread(target=self.keep_going)
+
+    def __enter__(self):
+        self.start_round()
+        gateways = self.release.pods("connect")
+        until("the load", lambda: any(self.release.metric(name, "connect_pushes_total") > 50 for name in gateways))
+        self.thread.start()
+        return self
+
+    def start_round(self):
+        name = f"{self.release.release}-load-{len(self.rounds)}"
+        secret = {"secretKeyRef": {"name": self.release.keys, "key": "auth-secret"}}
+        shared = {"image": IMAGE, "env": [{"name": "LONGLINE__AUTH__SECRET", "valueFrom": secret}]}
+        options = [f"--url={self.release.url}", f"--seconds={ROUND_SECONDS}", "--json"]
+        benches = [shared | {"name": mode, "command": ["longline", "bench", mode, *options, *own]} for mode, own in MODES.items()]
+        self.namespace.create(pod(name, benches, 10001, restartPolicy="Never"))
+        self.rounds.append(name)
+
+    def keep_going(self):
+        try:
+            while not self.done.wait(START_EVERY):
+                self.start_round()
+        except Exception as error:
+            self.error = error
+
+    def __exit__(self, kind, *_):
+        self.done.set()
+        self.thread.join()
+        if kind:
+            return
+        check(not self.error, f"the load stopped early: {self.error}")
+        for name in self.rounds:
+            phase = lambda: self.namespace.get("pod", name)["status"]["phase"]
+            until(f"{name} to end", lambda: phase() in ("Succeeded", "Failed"), 180)
+            check(phase() == "Succeeded", self.namespace.kubectl("logs", "--all-containers", name))
+            for mode in MODES:
+                figures = json.loads(self.namespace.kubectl("logs", name, "-c", mode).splitlines()[-1])
+                check_bench(figures)
+                for key in ("acked", "delivered", "disconnects"):
+                    self.totals[key] = self.totals.get(key, 0) + figures[key]
+                self.totals["slowest_ms"] = max(self.totals.get("slowest_ms", 0), figures["delivery_ms"]["max"])
+        passed(f"{self.release.release}: nothing lost, doubled or reordered: {self.totals}")

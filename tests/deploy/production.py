@@ -1,0 +1,85 @@
+"""The production values, twice over one Redis and NATS: through PgBouncer, and straight to PostgreSQL."""
+
+import json
+import secrets
+import select
+import socket
+import ssl
+import subprocess
+
+import external
+from attachments import attach
+from cluster import CHART, Release
+from common import check, passed, until
+from load import Load
+
+
+def values(**own):
+    """Leaves out what needs the Prometheus Operator, an ingress controller's class or a large node."""
+    small = lambda: {"resources": {"requests": {"cpu": "25m", "memory": "64Mi"}}, "autoscaling": {"minReplicas": 2, "maxReplicas": 2}}
+    return {
+        "connect": small(),
+        "business": small(),
+        "attachments": {"s3": {"endpoint": "http://s3:9000"}},
+        "monitoring": {"serviceMonitor": False, "alerts": False},
+        "ingress": {"className": "none", "host": f"{secrets.token_hex(4)}.test"},
+    } | own
+
+
+def suite(namespace, scratch):
+    pooled_url, direct_url = external.start(namespace, scratch)
+    namespace.add_secret("chat-database", {"url": pooled_url})
+    namespace.add_secret("chat-keys", {key: secrets.token_hex(32) for key in ("auth-secret", "api-key", "cluster-secret")})
+    files = [f"{CHART}/values-production.yaml"]
+    one = Release(namespace, "one", values(config={"database": {"prepared_statements": False}}), files, "chat-keys")
+    two = Release(namespace, "two", values(existingSecret="", database={"existingSecret": "", "url": direct_url}), files)
+    for release in (one, two):
+        release.deploy()
+        until("the autoscalers' minimum", lambda: len(release.servers()) == 4)
+        release.settle()
+        release.helm("test")
+    passed("two releases run on TLS, passwords and a NATS credentials file, one behind PgBouncer")
+    attach(one)
+    check(not namespace.get("persistentvolumeclaims")["items"], "with S3 there is a volume")
+
+    with Load(one), Load(two):
+        stay_apart(one, two)
+        namespace.kubectl("rollout", "restart", f"deployment/{one.name}-business")
+        one.settle()
+        passed("im-business restarts behind a busy PgBouncer")
+    for release in (one, two):
+        # Repair would hide a NATS or a Redis that does not work.
+        total = lambda metric: sum(release.metric(name, metric) for name in release.pods("connect"))
+        pushes, repairs = total("connect_pushes_total"), total("connect_repairs_total")
+        check(pushes > 1000 and repairs < pushes / 20, f"{pushes} pushes and {repairs} repairs")
+        check(total("connect_directory_up") == 2, "a gateway does not reach Redis")
+    passed("messages came by push, not by repair")
+    end_tls_at_the_gateway(two, scratch)
+
+
+def end_tls_at_the_gateway(release, scratch):
+    release.deploy('connect.tlsSecret="servers"')
+    trust = ssl.create_default_context(cafile=scratch / "ca.crt")
+    for service, port in (("ws", 8085), ("devices", 8086)):
+        with release.namespace.forward(f"service/{release.name}-{service}", port) as url:
+            with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=10) as plain:
+                trust.wrap_socket(plain, server_hostname="gateway").close()
+    passed("with connect.tlsSecret, both client ports present that certificate")
+
+
+def stay_apart(one, two):
+    """The same user name in both: neither sees the other's presence or messages."""
+    tail = ["longline", "tail", "--json", "--url", one.url, "--token", one.token("bob")]
+    command = ["kubectl", "-n", one.namespace.name, "exec", min(one.pods("business")), "--", *tail]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as bob:
+        try:
+            until("bob to be online", lambda: one.api("/v1/users/bob/presence")["online"])
+            check(not two.api("/v1/users/bob/presence")["online"], "bob is online in the other deployment")
+            for release in (two, one):
+                release.api("/v1/messages", {"from": "alice", "to": "bob", "client_msg_id": "1", "text": release.name})
+            check(select.select([bob.stdout], [], [], 30)[0], "bob got nothing")
+            first = json.loads(bob.stdout.readline())
+            check(first["text"] == one.name, f"bob got the other deployment's message: {first}")
+        finally:
+            bob.terminate()
+    passed("presence and messages stay in their own deployment")

@@ -1,0 +1,93 @@
+"""The chart's defaults: scaling, upgrading and losing pods while clients send."""
+
+from attachments import attach
+from cluster import Release, server_image
+from common import check, passed, until
+from load import Load
+
+
+def suite(namespace, _scratch):
+    variables = {"postgresql": "POSTGRES_IMAGE", "redis": "REDIS_IMAGE", "nats": "NATS_IMAGE"}
+    release = Release(namespace, "trial", {"trial": {key: {"image": server_image(name, key)} for key, name in variables.items()}})
+    release.deploy()
+    release.helm("test")
+    passed("the defaults install in a restricted namespace, and helm test passes")
+
+    secrets = lambda: [namespace.secret(f"{release.name}-{suffix}") for suffix in ("keys", *variables)]
+    first_secrets, download = secrets(), attach(release)
+    change_limit(release)
+    with Load(release) as load:
+        scale_gateways(release)
+        scale_business(release)
+        upgrade(release)
+        delete_pods(release)
+    check(load.totals["disconnects"] > 0, "no client was moved, so the steps tested nothing")
+
+    check(secrets() == first_secrets, "an upgrade has changed a secret")
+    download()
+    passed("upgrades kept the secrets and the file")
+
+    namespace.kubectl("scale", f"deployment/{release.name}-connect", "--replicas=0")
+    until("the gateways to go", lambda: not release.pods("connect"))
+    check(release.fails("test"), "helm test passes with no gateway")
+    passed("helm test fails with no gateway")
+
+
+def change_limit(release):
+    before, token = release.servers(), release.token("alice")
+    addresses = [release.namespace.get("pod", name)["status"]["podIP"] for name in release.pods("connect")]
+    send = lambda address: release.longline("send", f"--url=ws://{address}:8085/ws", "--token", token, "--to=bob", "x" * 8000)
+    check(all(send(address).returncode == 0 for address in addresses), "8,000 bytes are refused from the start")
+    release.deploy("config.limits.max_request_bytes=4096", "config.chat.max_body_bytes=2048")
+    for address in addresses:
+        # A stock kubelet takes up to 90 s to update a volume.
+        until(f"the limit to reach {address}", lambda: "large" in send(address).stderr.lower(), 150)
+    check(release.servers() == before, "a limit restarted pods")
+    passed("a lower limit reaches the running pods")
+
+
+def scale_gateways(release):
+    before = release.pods("connect")
+    release.deploy("connect.replicas=4")
+    added = release.pods("connect") - before
+    check(len(added) == 2, f"new gateways: {added}")
+    until("clients on the new gateways", lambda: all(release.metric(name, "connect_pushes_total") for name in added))
+    passed("gateways scale from 2 to 4, and the new ones deliver")
+    release.deploy("connect.replicas=1")
+    passed("gateways scale from 4 to 1")
+
+
+def scale_business(release):
+    before, (gateway,) = release.pods("business"), release.pods("connect")
+    release.deploy("business.replicas=3")
+    (added,) = release.pods("business") - before
+    until("three streams", lambda: release.metric(gateway, "connect_business_streams") == 3)
+    until("the new im-business to store", lambda: release.metric(added, "business_events_total") > 0)
+    passed("im-business scales from 2 to 3, and the new one stores messages")
+    release.deploy("business.replicas=2", "connect.replicas=2")
+    until("two streams", lambda: release.metric(gateway, "connect_business_streams") == 2)
+    passed("im-business scales from 3 to 2")
+
+
+def upgrade(release):
+    before = release.servers()
+    release.deploy("config.business.max_batch=256")
+    check(not release.servers() & before, "a setting that needs a restart left pods running")
+    passed("an upgrade replaces every pod")
+
+
+def delete_pods(release):
+    kubectl = release.namespace.kubectl
+    busiest = lambda: max(release.pods("connect"), key=lambda name: release.metric(name, "connect_connections"))
+    kubectl("delete", "pod", busiest())
+    release.settle()
+    passed("a gateway is deleted")
+    # That cuts the pause short, so clients and gateways are still being sent to them.
+    kubectl("delete", "pod", "--grace-period=1", busiest(), min(release.pods("business")))
+    release.settle()
+    passed("a gateway and an im-business are deleted with a second's grace")
+    for server in ("redis", "nats", "postgresql"):
+        kubectl("delete", "pod", f"{release.name}-{server}-0")
+        kubectl("rollout", "status", f"statefulset/{release.name}-{server}", "--timeout=3m")
+    release.settle()
+    passed("Redis, NATS and PostgreSQL are deleted in turn")
