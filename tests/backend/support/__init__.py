@@ -1,0 +1,1 @@
+"""What the tests share: Longline's processes, its clients, and stand-ins for an app's backend."""
