@@ -12,9 +12,13 @@ def attach(release):
     namespace, content = release.namespace, os.urandom(300_000)
     first, second = sorted(release.pods("business"))
     tus = {"Authorization": f"Bearer {release.token('alice')}", "Tus-Resumable": "1.0.0"}
-    metadata = ",".join(f"{key} {base64.b64encode(value).decode()}" for key, value in [("to", b"bob"), ("filename", b"a.bin")])
+    metadata = ",".join(
+        f"{key} {base64.b64encode(value).decode()}" for key, value in [("to", b"bob"), ("filename", b"a.bin")]
+    )
     with namespace.forward(first, 8080) as url:
-        created = request(f"{url}/files", "POST", b"", tus | {"Upload-Length": len(content), "Upload-Metadata": metadata})
+        created = request(
+            f"{url}/files", "POST", b"", tus | {"Upload-Length": len(content), "Upload-Metadata": metadata}
+        )
     path = urllib.parse.urlsplit(created[0]["Location"]).path
     for name, start, end in [(first, 0, 100_000), (second, 100_000, len(content))]:
         with namespace.forward(name, 8080) as url:

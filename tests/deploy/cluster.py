@@ -101,8 +101,10 @@ class Release:
         for component in PORTS:
             name = f"deployment/{self.name}-{component}"
             self.namespace.kubectl("rollout", "status", name, "--timeout=5m")
-            wanted = self.namespace.get(name)["spec"]["replicas"]
-            until(f"{wanted} {component} pods", lambda: len(self.pods(component)) == wanted)
+            self.await_pods(component, self.namespace.get(name)["spec"]["replicas"])
+
+    def await_pods(self, component, count):
+        until(f"{count} {component} pods", lambda: len(self.pods(component)) == count)
 
     def pods(self, component):
         """Those that are stopping too."""
@@ -124,9 +126,14 @@ class Release:
         check(values, f"{name} has no {metric}")
         return sum(map(float, values))
 
+    def total(self, metric):
+        return sum(self.metric(name, metric) for name in self.pods(metric.partition("_")[0]))
+
     def longline(self, *arguments):
         """Runs the command line in one of the release's pods."""
-        return attempt("kubectl", "-n", self.namespace.name, "exec", min(self.pods("business")), "--", "longline", *arguments)
+        return attempt(
+            "kubectl", "-n", self.namespace.name, "exec", min(self.pods("business")), "--", "longline", *arguments
+        )
 
     def token(self, user):
         result = self.longline("token", user)

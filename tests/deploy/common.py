@@ -23,7 +23,8 @@ def passed(what):
 
 
 def attempt(*command, stdin=None):
-    return subprocess.run([str(word) for word in command], input=stdin, capture_output=True, text=True, timeout=420)
+    words = [str(word) for word in command]
+    return subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=420, check=False)
 
 
 def run(*command, stdin=None):

@@ -17,13 +17,14 @@ def openssl(*arguments):
 
 def certificates(folder, names):
     """An authority, and one certificate of its for all the names."""
-    new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
-    openssl(*new, "-subj", "/CN=test-ca", "-addext", "keyUsage=keyCertSign", "-keyout", folder / "ca.key", "-out", folder / "ca.crt")
-    openssl(
-        *new, "-subj", "/CN=server", "-keyout", folder / "tls.key", "-out", folder / "tls.crt",
-        "-CA", folder / "ca.crt", "-CAkey", folder / "ca.key", "-addext", "basicConstraints=CA:FALSE",
-        "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names),
-    )
+
+    def issue(name, *options):
+        key = ["-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", folder / f"{name}.key"]
+        openssl("req", "-x509", "-days", "2", "-subj", f"/CN={name}", "-out", folder / f"{name}.crt", *key, *options)
+
+    issue("ca", "-addext", "keyUsage=keyCertSign")
+    signed = ["-CA", folder / "ca.crt", "-CAkey", folder / "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    issue("tls", *signed, "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names))
     return {name: (folder / name).read_text() for name in ("ca.crt", "tls.crt", "tls.key")}
 
 
@@ -43,12 +44,16 @@ class NatsKey:
         return base64.b32encode(raw + binascii.crc_hqx(raw, 0).to_bytes(2, "little")).decode().rstrip("=")
 
     def issue(self, subject, **rights):
-        part = lambda raw: base64.urlsafe_b64encode(raw).decode().rstrip("=")
+        def part(raw):
+            return base64.urlsafe_b64encode(raw).decode().rstrip("=")
+
         claims = {"iss": self.public, "sub": subject.public, "iat": int(time.time()), "name": subject.kind}
         claims["nats"] = {"type": subject.kind, "version": 2, **rights}
         text = ".".join(part(json.dumps(value).encode()) for value in ({"typ": "JWT", "alg": "ed25519-nkey"}, claims))
         (self.folder / "claims").write_text(text)
-        signature = openssl("pkeyutl", "-sign", "-rawin", "-keyform", "DER", "-inkey", self.file, "-in", self.folder / "claims")
+        signature = openssl(
+            "pkeyutl", "-sign", "-rawin", "-keyform", "DER", "-inkey", self.file, "-in", self.folder / "claims"
+        )
         return f"{text}.{part(signature)}"
 
 
@@ -57,6 +62,9 @@ def nats_credentials(folder):
     operator, account, user = (NatsKey(folder, kind) for kind in ("operator", "account", "user"))
     unlimited = {"subs": -1, "data": -1, "payload": -1}
     account_token = operator.issue(account, limits=unlimited | {"conn": -1, "wildcards": True})
-    settings = f'operator: "{operator.issue(operator)}"\nresolver: MEMORY\nresolver_preload: {{{account.public}: "{account_token}"}}\n'
+    settings = f'operator: "{operator.issue(operator)}"\nresolver: MEMORY\n'
+    settings += f'resolver_preload: {{{account.public}: "{account_token}"}}\n'
     blocks = {"NATS USER JWT": account.issue(user, **unlimited), "USER NKEY SEED": user.seed}
-    return settings, "\n".join(f"-----BEGIN {name}-----\n{text}\n------END {name}------\n" for name, text in blocks.items())
+    return settings, "\n".join(
+        f"-----BEGIN {name}-----\n{text}\n------END {name}------\n" for name, text in blocks.items()
+    )

@@ -16,7 +16,14 @@ from loopback import GATEWAYS, LONGLINE, api, as_user, bench
 
 PROMETHEUS, NATS_PID = sys.argv[1], int(sys.argv[2])
 # The load does not move these, so their queries only have to find their series.
-MAY_BE_ZERO = {"Back-pressure", "Queues", "Slow readers", "Held back from slow readers", "Waiting to be written", "Expired device commands"}
+MAY_BE_ZERO = {
+    "Back-pressure",
+    "Queues",
+    "Slow readers",
+    "Held back from slow readers",
+    "Waiting to be written",
+    "Expired device commands",
+}
 
 
 def ask(path, **parameters):
@@ -35,7 +42,11 @@ def cause_trouble():
 
 def put_load():
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        for job in [pool.submit(bench, "direct", 100, 10, 200), pool.submit(bench, "group", 30, 10, 10), pool.submit(cause_trouble)]:
+        for job in [
+            pool.submit(bench, "direct", 100, 10, 200),
+            pool.submit(bench, "group", 30, 10, 10),
+            pool.submit(cause_trouble),
+        ]:
             job.result()
     # Without NATS, pushes fail and the journal repairs them.
     os.kill(NATS_PID, signal.SIGTERM)
@@ -52,7 +63,9 @@ def check_dashboard(start):
         values = [float(value) for one in series for _, value in one["values"] if math.isfinite(float(value))]
         check(values, f"{title} has no data: {text}")
         check(max(values) > 0 or title in MAY_BE_ZERO, f"{title} stayed at 0: {text}")
-    peak = float(ask("query", query="max_over_time(sum(longline_connect_connections)[30s:1s])")["result"][0]["value"][1])
+    peak = float(
+        ask("query", query="max_over_time(sum(longline_connect_connections)[30s:1s])")["result"][0]["value"][1]
+    )
     check(130 <= peak <= 135, f"130 clients were connected, and Prometheus saw {peak}")
     passed(f"all {len(queries)} queries of the dashboard have data")
 
@@ -65,7 +78,9 @@ def check_alerts_and_manual():
         unknown = set(re.findall(r"longline_\w+", rule["query"])) - served
         check(not unknown, f"{rule['name']} reads {unknown}, which no server has")
     active = {rule["name"] for rule in rules if rule["state"] != "inactive"}
-    check("LonglineDependencyFailing" in active and "LonglineNoGateway" not in active, f"without NATS, active: {active}")
+    check(
+        "LonglineDependencyFailing" in active and "LonglineNoGateway" not in active, f"without NATS, active: {active}"
+    )
     passed(f"all {len(rules)} alerts read real metrics, and losing NATS starts one")
 
     manual = pathlib.Path("docs/operations.md").read_text()

@@ -1,5 +1,6 @@
 """The SDK's clients, sending from inside the cluster for as long as a block of steps takes."""
 
+import concurrent.futures
 import json
 import threading
 
@@ -14,14 +15,12 @@ MODES = {"direct": ["--connections=40", "--rate=80"], "group": ["--connections=1
 class Load:
     def __init__(self, release):
         self.release, self.namespace = release, release.namespace
-        self.rounds, self.totals, self.error = [], {}, None
-        self.done, self.thread = threading.Event(), threading.Thread(target=self.keep_going)
+        self.rounds, self.totals, self.done = [], {}, threading.Event()
 
     def __enter__(self):
         self.start_round()
-        gateways = self.release.pods("connect")
-        until("the load", lambda: any(self.release.metric(name, "connect_pushes_total") > 50 for name in gateways))
-        self.thread.start()
+        until("the load", lambda: self.release.total("connect_pushes_total") > 100)
+        self.going = concurrent.futures.ThreadPoolExecutor().submit(self.keep_going)
         return self
 
     def start_round(self):
@@ -29,31 +28,35 @@ class Load:
         secret = {"secretKeyRef": {"name": self.release.keys, "key": "auth-secret"}}
         shared = {"image": IMAGE, "env": [{"name": "LONGLINE__AUTH__SECRET", "valueFrom": secret}]}
         options = [f"--url={self.release.url}", f"--seconds={ROUND_SECONDS}", "--json"]
-        benches = [shared | {"name": mode, "command": ["longline", "bench", mode, *options, *own]} for mode, own in MODES.items()]
+        benches = [
+            shared | {"name": mode, "command": ["longline", "bench", mode, *options, *own]}
+            for mode, own in MODES.items()
+        ]
         self.namespace.create(pod(name, benches, 10001, restartPolicy="Never"))
         self.rounds.append(name)
 
     def keep_going(self):
-        try:
-            while not self.done.wait(START_EVERY):
-                self.start_round()
-        except Exception as error:
-            self.error = error
+        while not self.done.wait(START_EVERY):
+            self.start_round()
 
     def __exit__(self, kind, *_):
         self.done.set()
-        self.thread.join()
+        self.going.result()
         if kind:
             return
-        check(not self.error, f"the load stopped early: {self.error}")
         for name in self.rounds:
-            phase = lambda: self.namespace.get("pod", name)["status"]["phase"]
-            until(f"{name} to end", lambda: phase() in ("Succeeded", "Failed"), 180)
-            check(phase() == "Succeeded", self.namespace.kubectl("logs", "--all-containers", name))
-            for mode in MODES:
-                figures = json.loads(self.namespace.kubectl("logs", name, "-c", mode).splitlines()[-1])
-                check_bench(figures)
-                for key in ("acked", "delivered", "disconnects"):
-                    self.totals[key] = self.totals.get(key, 0) + figures[key]
-                self.totals["slowest_ms"] = max(self.totals.get("slowest_ms", 0), figures["delivery_ms"]["max"])
+            self.check_round(name)
         passed(f"{self.release.release}: nothing lost, doubled or reordered: {self.totals}")
+
+    def check_round(self, name):
+        def phase():
+            return self.namespace.get("pod", name)["status"]["phase"]
+
+        until(f"{name} to end", lambda: phase() in ("Succeeded", "Failed"), 180)
+        check(phase() == "Succeeded", f"{name}: {self.namespace.kubectl('logs', '--all-containers', name)}")
+        for mode in MODES:
+            figures = json.loads(self.namespace.kubectl("logs", name, "-c", mode).splitlines()[-1])
+            check_bench(figures)
+            for key in ("acked", "delivered", "disconnects"):
+                self.totals[key] = self.totals.get(key, 0) + figures[key]
+            self.totals["slowest_ms"] = max(self.totals.get("slowest_ms", 0), figures["delivery_ms"]["max"])

@@ -12,8 +12,12 @@ def api(path, body=None, **headers):
     return call(os.environ["API_URL"] + path, body, os.environ["LONGLINE__API_KEY"], **headers)
 
 
+def token(user):
+    return run(LONGLINE, "token", user).strip()
+
+
 def as_user(user, gateway=0):
-    return ["--url", GATEWAYS.split(",")[gateway], "--token", run(LONGLINE, "token", user).strip()]
+    return ["--url", GATEWAYS.split(",")[gateway], "--token", token(user)]
 
 
 def bench(mode, connections, seconds, rate):

@@ -16,7 +16,13 @@ from load import Load
 
 def values(**own):
     """Leaves out what needs the Prometheus Operator, an ingress controller's class or a large node."""
-    small = lambda: {"resources": {"requests": {"cpu": "25m", "memory": "64Mi"}}, "autoscaling": {"minReplicas": 2, "maxReplicas": 2}}
+
+    def small():
+        return {
+            "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
+            "autoscaling": {"minReplicas": 2, "maxReplicas": 2},
+        }
+
     return {
         "connect": small(),
         "business": small(),
@@ -29,13 +35,19 @@ def values(**own):
 def suite(namespace, scratch):
     pooled_url, direct_url = external.start(namespace, scratch)
     namespace.add_secret("chat-database", {"url": pooled_url})
-    namespace.add_secret("chat-keys", {key: secrets.token_hex(32) for key in ("auth-secret", "api-key", "cluster-secret")})
+    namespace.add_secret(
+        "chat-keys", {key: secrets.token_hex(32) for key in ("auth-secret", "api-key", "cluster-secret")}
+    )
     files = [f"{CHART}/values-production.yaml"]
     one = Release(namespace, "one", values(config={"database": {"prepared_statements": False}}), files, "chat-keys")
-    two = Release(namespace, "two", values(existingSecret="", database={"existingSecret": "", "url": direct_url}), files)
+    two = Release(
+        namespace, "two", values(existingSecret="", database={"existingSecret": "", "url": direct_url}), files
+    )
     for release in (one, two):
         release.deploy()
-        until("the autoscalers' minimum", lambda: len(release.servers()) == 4)
+        # A Deployment starts with one pod, and its autoscaler brings it up to the minimum.
+        release.await_pods("connect", 2)
+        release.await_pods("business", 2)
         release.settle()
         release.helm("test")
     passed("two releases run on TLS, passwords and a NATS credentials file, one behind PgBouncer")
@@ -49,10 +61,9 @@ def suite(namespace, scratch):
         passed("im-business restarts behind a busy PgBouncer")
     for release in (one, two):
         # Repair would hide a NATS or a Redis that does not work.
-        total = lambda metric: sum(release.metric(name, metric) for name in release.pods("connect"))
-        pushes, repairs = total("connect_pushes_total"), total("connect_repairs_total")
+        pushes, repairs = release.total("connect_pushes_total"), release.total("connect_repairs_total")
         check(pushes > 1000 and repairs < pushes / 20, f"{pushes} pushes and {repairs} repairs")
-        check(total("connect_directory_up") == 2, "a gateway does not reach Redis")
+        check(release.total("connect_directory_up") == 2, "a gateway does not reach Redis")
     passed("messages came by push, not by repair")
     end_tls_at_the_gateway(two, scratch)
 
@@ -61,9 +72,11 @@ def end_tls_at_the_gateway(release, scratch):
     release.deploy('connect.tlsSecret="servers"')
     trust = ssl.create_default_context(cafile=scratch / "ca.crt")
     for service, port in (("ws", 8085), ("devices", 8086)):
-        with release.namespace.forward(f"service/{release.name}-{service}", port) as url:
-            with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=10) as plain:
-                trust.wrap_socket(plain, server_hostname="gateway").close()
+        with (
+            release.namespace.forward(f"service/{release.name}-{service}", port) as url,
+            socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=10) as plain,
+        ):
+            trust.wrap_socket(plain, server_hostname="gateway").close()
     passed("with connect.tlsSecret, both client ports present that certificate")
 
 

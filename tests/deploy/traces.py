@@ -8,10 +8,12 @@ import sys
 import time
 
 from common import call, check, passed, until
-from loopback import LONGLINE, api, as_user, bench
+from frames import send_frame, websocket
+from loopback import GATEWAYS, LONGLINE, api, as_user, bench, token
 
 JAEGER, JAEGER_PID = sys.argv[1], int(sys.argv[2])
 ENTRIES = [("im-connect", "connect.request"), ("im-business", "business.api")]
+OVER_GRPC = ("im-business", "business.request", "connect.request")
 
 
 def traces(service, operation):
@@ -20,7 +22,9 @@ def traces(service, operation):
 
 def settle():
     """Waits until Jaeger has stopped getting spans."""
-    count = lambda: sum(len(trace["spans"]) for entry in ENTRIES for trace in traces(*entry))
+
+    def count():
+        return sum(len(trace["spans"]) for entry in ENTRIES for trace in traces(*entry))
 
     def is_still():
         before = count()
@@ -37,8 +41,13 @@ def having(operation, found):
 def edges(trace, caller=None):
     """Each span as (service, name, parent's name). A parent that is missing shows as its id."""
     names = {span["spanID"]: span["operationName"] for span in trace["spans"]} | {caller: "caller"}
-    parent = lambda span: next((names.get(link["spanID"], link["spanID"]) for link in span["references"]), None)
-    service = lambda span: trace["processes"][span["processID"]]["serviceName"]
+
+    def parent(span):
+        return next((names.get(link["spanID"], link["spanID"]) for link in span["references"]), None)
+
+    def service(span):
+        return trace["processes"][span["processID"]]["serviceName"]
+
     return sorted((service(span), span["operationName"], parent(span)) for span in trace["spans"])
 
 
@@ -56,30 +65,46 @@ def between_gateways():
     settle()
     found = having("store.commit", traces("im-connect", "connect.request"))
     for trace in found:
-        check_shape(trace, [("im-connect", "connect.request", None), ("im-business", "business.request", "connect.request")])
+        check_shape(trace, [("im-connect", "connect.request", None), OVER_GRPC])
     check(0.15 < len(found) / sent < 0.35, f"{len(found)} traces for {sent} messages")
-    sizes = [tag["value"] for trace in found for span in trace["spans"] for tag in span["tags"] if tag["key"] == "batch.size"]
+    sizes = [
+        tag["value"] for trace in found for span in trace["spans"] for tag in span["tags"] if tag["key"] == "batch.size"
+    ]
     check(max(sizes) > 1, "no traced message shared a batch")
     passed(f"{len(found)} of {sent} messages were sampled, each as one whole trace, in batches of up to {max(sizes)}")
 
 
-def from_a_caller():
-    span, sampled, unsampled = secrets.token_hex(8), *([secrets.token_hex(16) for _ in range(20)] for _ in range(2))
+def from_a_caller(who, send, service, operation, *further):
+    """`send` takes a client_msg_id and a traceparent, and writes to bob, who is on the second gateway."""
+    span = secrets.token_hex(8)
+    sampled, unsampled = ([secrets.token_hex(16) for _ in range(20)] for _ in range(2))
+    for flags, ids in (("00", unsampled), ("01", sampled)):
+        for trace in ids:
+            send(trace, f"00-{trace}-{span}-{flags}")
+    settle()
+    found = {trace["traceID"].zfill(32): trace for trace in traces(service, operation)}
+    check(set(sampled) <= set(found) and not set(unsampled) & set(found), f"the decision of {who} was not followed")
+    for trace in sampled:
+        check_shape(found[trace], [(service, operation, "caller"), *further], span)
+    passed(f"the traceparent of {who} is continued, and its decision is followed both ways")
+
+
+def from_callers():
+    def by_api(key, traceparent):
+        api("/v1/messages", {"from": "alice", "to": "bob", "client_msg_id": key, "text": "hi"}, traceparent=traceparent)
+
     with subprocess.Popen([LONGLINE, "tail", *as_user("bob", 1)], stdout=subprocess.DEVNULL) as bob:
         try:
             until("bob to be online", lambda: api("/v1/users/bob/presence")["online"])
-            for flags, ids in (("00", unsampled), ("01", sampled)):
-                for trace in ids:
-                    message = {"from": "alice", "to": "bob", "client_msg_id": trace, "text": "traced"}
-                    api("/v1/messages", message, traceparent=f"00-{trace}-{span}-{flags}")
-            settle()
+            from_a_caller("an API call", by_api, "im-business", "business.api")
+            with websocket(GATEWAYS.split(",")[0], token("alice")) as send:
+
+                def by_frame(key, traceparent):
+                    send(send_frame("bob", key, "hi", traceparent))
+
+                from_a_caller("a client's frame", by_frame, "im-connect", "connect.request", OVER_GRPC)
         finally:
             bob.terminate()
-    found = {trace["traceID"].zfill(32): trace for trace in traces("im-business", "business.api")}
-    check(set(sampled) <= set(found) and not set(unsampled) & set(found), "a caller's decision was not followed")
-    for trace in sampled:
-        check_shape(found[trace], [("im-business", "business.api", "caller")], span)
-    passed("a caller's traceparent is continued, and its decision is followed both ways")
 
 
 def without_a_collector():
@@ -100,5 +125,5 @@ def without_a_collector():
 
 
 between_gateways()
-from_a_caller()
+from_callers()
 without_a_collector()

@@ -8,12 +8,16 @@ from load import Load
 
 def suite(namespace, _scratch):
     variables = {"postgresql": "POSTGRES_IMAGE", "redis": "REDIS_IMAGE", "nats": "NATS_IMAGE"}
-    release = Release(namespace, "trial", {"trial": {key: {"image": server_image(name, key)} for key, name in variables.items()}})
+    release = Release(
+        namespace, "trial", {"trial": {key: {"image": server_image(name, key)} for key, name in variables.items()}}
+    )
     release.deploy()
     release.helm("test")
     passed("the defaults install in a restricted namespace, and helm test passes")
 
-    secrets = lambda: [namespace.secret(f"{release.name}-{suffix}") for suffix in ("keys", *variables)]
+    def secrets():
+        return [namespace.secret(f"{release.name}-{suffix}") for suffix in ("keys", *variables)]
+
     first_secrets, download = secrets(), attach(release)
     change_limit(release)
     with Load(release) as load:
@@ -28,7 +32,7 @@ def suite(namespace, _scratch):
     passed("upgrades kept the secrets and the file")
 
     namespace.kubectl("scale", f"deployment/{release.name}-connect", "--replicas=0")
-    until("the gateways to go", lambda: not release.pods("connect"))
+    release.await_pods("connect", 0)
     check(release.fails("test"), "helm test passes with no gateway")
     passed("helm test fails with no gateway")
 
@@ -36,12 +40,15 @@ def suite(namespace, _scratch):
 def change_limit(release):
     before, token = release.servers(), release.token("alice")
     addresses = [release.namespace.get("pod", name)["status"]["podIP"] for name in release.pods("connect")]
-    send = lambda address: release.longline("send", f"--url=ws://{address}:8085/ws", "--token", token, "--to=bob", "x" * 8000)
-    check(all(send(address).returncode == 0 for address in addresses), "8,000 bytes are refused from the start")
+
+    def send_to_each():
+        message = ["--token", token, "--to=bob", "x" * 8000]
+        return [release.longline("send", f"--url=ws://{address}:8085/ws", *message) for address in addresses]
+
+    check(all(sent.returncode == 0 for sent in send_to_each()), "8,000 bytes are refused from the start")
     release.deploy("config.limits.max_request_bytes=4096", "config.chat.max_body_bytes=2048")
-    for address in addresses:
-        # A stock kubelet takes up to 90 s to update a volume.
-        until(f"the limit to reach {address}", lambda: "large" in send(address).stderr.lower(), 150)
+    # A stock kubelet takes up to 90 s to update a volume.
+    until("the limit to arrive", lambda: all("large" in sent.stderr.lower() for sent in send_to_each()), 150)
     check(release.servers() == before, "a limit restarted pods")
     passed("a lower limit reaches the running pods")
 
@@ -78,7 +85,10 @@ def upgrade(release):
 
 def delete_pods(release):
     kubectl = release.namespace.kubectl
-    busiest = lambda: max(release.pods("connect"), key=lambda name: release.metric(name, "connect_connections"))
+
+    def busiest():
+        return max(release.pods("connect"), key=lambda name: release.metric(name, "connect_connections"))
+
     kubectl("delete", "pod", busiest())
     release.settle()
     passed("a gateway is deleted")
