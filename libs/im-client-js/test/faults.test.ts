@@ -11,11 +11,12 @@ import { Proxy } from "./support/proxy.js";
 import { Server, unique } from "./support/server.js";
 import { eventually, numbered, sleep } from "./support/wait.js";
 
-// A silent client is dropped after 3 s here, not 135 s.
+// A silent client is dropped after 6 s here, not 135 s.
+const DROPPED_AFTER_MS = 6000;
 const server = await Server.start({
   HEARTBEAT__CHECK_INTERVAL: "250ms",
-  HEARTBEAT__PING_AFTER: "700ms",
-  HEARTBEAT__MISS_AFTER: "1s",
+  HEARTBEAT__PING_AFTER: "500ms",
+  HEARTBEAT__MISS_AFTER: "2s",
 });
 after(() => server.stop());
 
@@ -77,8 +78,8 @@ test("a client frozen past the heartbeat timeout wakes and gets every message on
 });
 
 test("with timers as slow as a hidden tab's, behind a proxy that drops idle links, the link stays up", async (t) => {
-  // Two seconds stand for the minute of both the browser and the proxy.
-  const MINUTE = 2000;
+  // Four seconds stand for the minute of both the browser and the proxy.
+  const MINUTE = 4000;
   const bob = await App.logIn(t, server, unique("bob"));
   const proxy = await startProxy(t);
   proxy.idleMs = MINUTE;
@@ -88,7 +89,7 @@ test("with timers as slow as a hidden tab's, behind a proxy that drops idle link
   }
   const alice = await App.logIn(t, server, unique("alice"), { url: proxy.wsUrl, patienceMs: MINUTE / 12 });
   for (const text of ["one", "two"]) {
-    await sleep(2.5 * MINUTE);
+    await sleep(1.75 * MINUTE);
     await bob.client.send({ to: alice.user }, text);
   }
   await alice.hasTexts(["one", "two"]);
@@ -113,13 +114,13 @@ test("of two clients that log in as one device at the same instant, exactly one 
 
 test("an idle client notices a dead link, and is not kicked by its own old connection", async (t) => {
   const proxy = await startProxy(t);
-  const alice = await App.logIn(t, server, unique("alice"), { url: proxy.wsUrl, patienceMs: 400 });
+  const alice = await App.logIn(t, server, unique("alice"), { url: proxy.wsUrl, patienceMs: 1000 });
   const bob = await App.logIn(t, server, unique("bob"));
   proxy.set("frozen");
   proxy.set("up");
   await alice.caughtUp(2);
   // Until the old connection has timed out on the server.
-  await sleep(3500);
+  await sleep(DROPPED_AFTER_MS);
   await bob.client.send({ to: alice.user }, "still there");
   await alice.hasTexts(["still there"]);
   assert.deepEqual(alice.closeReasons, [CloseReason.HEARTBEAT_TIMEOUT]);

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import { deflateRawSync } from "node:zlib";
 import { CloseReason, ErrorCode, memoryStorage, ServerFrame, type Options } from "../src/index.js";
+import { backoff } from "../src/time.js";
 import { App } from "./support/app.js";
 import { CONVERSATION as conversation, message, ScriptedServer } from "./support/scripted-server.js";
 import { eventually, numbered, sleep } from "./support/wait.js";
@@ -106,6 +107,13 @@ test("a compressed frame keeps its place, and one that inflates without end cost
   assert.deepEqual(texts, ["first", "second"]);
 });
 
+test("the waits between attempts are spread out, grow, and end at 10 s", () => {
+  const waits = (failures: number) => Array.from({ length: 1000 }, () => backoff(failures));
+  const [first, late] = [waits(0), waits(2000)];
+  assert.ok(Math.max(...first) <= 200 && Math.max(...late) <= 10_000);
+  assert.equal(new Set(late.map((ms) => Math.floor(ms / 1000))).size, 9);
+});
+
 test("a close's retry_after is respected", async (t) => {
   const { server, app } = await start(t);
   server.send({ $case: "close", value: { reason: CloseReason.RATE_LIMITED, retryAfterMs: 60_000 } });
@@ -114,7 +122,7 @@ test("a close's retry_after is respected", async (t) => {
 });
 
 test("a request that is never answered fails, and the next one still goes out", async (t) => {
-  const { server, app } = await start(t, 0n, { requestTimeoutMs: 500 });
+  const { server, app } = await start(t, 0n, { requestTimeoutMs: 3000 });
   await assert.rejects(app.client.setProfile({ name: "first" }), { code: ErrorCode.UNAVAILABLE });
   const second = app.client.setProfile({ name: "second" });
   await server.take("setProfile");

@@ -2,7 +2,10 @@ import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { expect, test } from "./fixtures.js";
 
-test("two users chat, with unread counts, marks, typing and presence", async ({ signIn }) => {
+// The other tests reach the gateway through a proxy. This one finds it as a newcomer's page does.
+const outOfTheBox = test.extend({ settings: { BUSINESS__PUBLIC_WS_URL: "" } });
+
+outOfTheBox("two users chat, with unread counts, marks, typing and presence", async ({ signIn }) => {
   const alice = await signIn("alice");
   await alice.chatWith("bob");
   await alice.say("Hello");

@@ -1,3 +1,4 @@
+import { ClientFrame } from "../../../libs/im-client-js/src/index.js";
 import { expect, numbered, test } from "./fixtures.js";
 import { Tab } from "./tab.js";
 
@@ -44,17 +45,39 @@ test("a reload keeps an unsent message, and does not double one whose ack was lo
   for (const tab of [alice, bob]) await expect(tab.texts).toHaveText(["Stored", "Unacked", "Unsent"]);
 });
 
-test("a change of network makes the page check its link, and replace a dead one", async ({ signIn, server, link }) => {
+test("after a change of network or a sleep, the page checks its link, and replaces a dead one", async ({
+  signIn,
+  server,
+  link,
+  context,
+}) => {
+  let pings = 0;
+  context.on("page", (page) =>
+    page.on("websocket", (socket) =>
+      socket.on("framesent", ({ payload }) => {
+        if (ClientFrame.decode(Buffer.from(payload)).body?.$case === "ping") pings++;
+      }),
+    ),
+  );
+  await context.clock.install();
   const alice = await signIn("alice");
   await alice.chatWith("bob");
   await expect(alice.log).toContainText("This is the start");
-  await alice.page.waitForTimeout(500);
+
+  // On a healthy link the page has no other reason to ping.
+  await alice.page.evaluate(() => dispatchEvent(new Event("online")));
+  await expect.poll(() => pings).toBe(1);
+  await alice.say("Before");
+  await expect(alice.log.getByRole("img", { name: "Sent" })).toBeVisible();
+
   link.set("frozen");
   link.set("up");
   await server.api("POST", "/v1/messages", { from: "bob", to: "alice", text: "Meanwhile" });
-  // Without this, an idle link would be questioned only after the server's 30 s heartbeat.
-  await alice.page.evaluate(() => dispatchEvent(new Event("online")));
-  await expect(alice.texts).toHaveText(["Meanwhile"]);
+  await context.clock.setSystemTime(Date.now() + 3_600_000);
+  // Less than the 35 s after which an idle link is questioned anyway.
+  await context.clock.runFor(14_000);
+  await expect(alice.texts).toHaveText(["Before", "Meanwhile"]);
+  expect(link.accepted).toBe(2);
 });
 
 test("10,000 messages scroll to the first and back, without jumps and with few in the page", async ({

@@ -101,7 +101,8 @@ export class Server {
   }
 
   token(user: string, lifetimeSeconds = 3600): string {
-    const iat = Math.floor(Date.now() / 1000);
+    // Not rounded down, which would put a token from just after a revocation before it.
+    const iat = Date.now() / 1000;
     const parts = [{ alg: "HS256" }, { sub: user, iat, exp: iat + lifetimeSeconds, jti: unique("token") }];
     const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
     return `${signed}.${createHmac("sha256", this.#secret).update(signed).digest("base64url")}`;
