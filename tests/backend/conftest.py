@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.deployment import STORES, Deployment  # noqa: E402
+from support.receiver import Receiver  # noqa: E402
 
 # Those that are running, for a failing test's report.
 deployments = []
@@ -60,3 +61,17 @@ def pytest_runtest_makereport():
             for process in deployment.nodes + deployment.tails:
                 report.sections.append((str(process.log), process.output()[-2_000:]))
     return report
+
+
+@pytest.fixture
+def receivers():
+    """Makes stand-ins for the app's backend. One that is not started refuses connections."""
+    made = []
+
+    def make(start=True):
+        made.append(Receiver())
+        return made[-1].start() if start else made[-1]
+
+    yield make
+    for receiver in made:
+        receiver.stop()
