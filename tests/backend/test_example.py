@@ -1,14 +1,17 @@
 """The example backend of docs/add-chat.md, against a real server."""
 
 import json
+import os
+import re
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
 
 from support.api import http
-from support.processes import ROOT, Process, free_port
+from support.processes import BIN_DIR, ROOT, Process, free_port
 from support.receiver import new_secret
 from support.waiting import until
 
@@ -55,3 +58,28 @@ def test_it_refuses_a_wrong_signature_and_handles_a_repeat_once(example):
     secret = longline.config["webhooks"][0]["secret"]
     assert [deliver(secret, "first"), deliver(secret, "second")] == [200, 200]
     assert app.output().count("'once'") == 1
+
+
+def test_the_guides_commands_work_as_written(tmp_path):
+    """But for its ports, and for installing what is installed here already."""
+    guide = (ROOT / "docs/add-chat.md").read_text()
+    server, _install, backend, *calls = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
+    [printed] = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
+    ports = {usual: free_port() for usual in ("3000", "8080", "8081", "8085", "8086", "9090")}
+    names = ["BUSINESS__HTTP_", "BUSINESS__API_", "CONNECT__", "CONNECT__TCP_", "CONNECT__OPS_"]
+    env = {
+        f"LONGLINE__{name}LISTEN": f"127.0.0.1:{port}" for name, port in zip(names, [*ports.values()][1:], strict=True)
+    }
+    env |= {"PATH": f"{BIN_DIR}:{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
+    # A reader sees both start before they go on.
+    started = "until grep -q 'Longline is running' log && grep -q 'listening on port' log; do sleep 0.1; done\n"
+    script = "".join(["trap 'kill $(jobs -p)' EXIT\n", server, backend, started, *calls, "wait\n"])
+    script = re.sub(rf"\b({'|'.join(ports)})\b", lambda usual: str(ports[usual[0]]), script)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shell = Process(["bash", "-eo", "pipefail", "-c", script], tmp_path / "log", env).spawn()
+    try:
+        expected = [*printed.splitlines(), "push to alice, badge 1: 'It has shipped'"]
+        until("the example's output", lambda: not shell.running or all(line in shell.output() for line in expected))
+        assert shell.running, shell.output()
+    finally:
+        shell.stop()

@@ -66,3 +66,15 @@ def test_a_long_log_expires_beside_live_traffic(deploy, store):
 
     until("the old events to expire, and some new ones", send_and_look)
     assert seqs == list(range(702, 702 + len(seqs)))
+
+
+def test_a_group_is_not_made_again_once_its_first_event_has_expired(deploy):
+    longline = deploy(config={"retention": OFTEN | {"groups": "1s"}})
+    api = longline.api
+    group = api.group("alice", "bob", id="order-1")
+    api.delete(f"/v1/groups/{group}/members/bob")
+    until("its events to expire", lambda: not api.events(group))
+    repeat = api.raw.post("/v1/groups", json={"name": "a group", "members": ["alice", "bob"], "id": "order-1"})
+    assert (repeat.status_code, repeat.json()["code"]) == (409, "conflict")
+    assert [member["user"] for member in api.get(f"/v1/groups/{group}/members")["members"]] == ["alice"]
+    assert api.send("alice", "still in order", conversation=group)["seq"] == 3

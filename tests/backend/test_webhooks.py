@@ -1,6 +1,8 @@
 """Webhooks. The receiver checks every request with the stock Standard Webhooks library."""
 
+import itertools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -69,7 +71,7 @@ def test_each_endpoint_hears_what_it_picks(deploy, receivers):
     assert heard(support) == [("support", each) for each in types]
 
 
-def test_a_failure_is_retried_with_the_same_id(deploy, receivers):
+def test_a_failure_is_retried_with_the_same_id_and_backoff(deploy, receivers):
     receiver, statuses = receivers(), iter([500, 404, 302])
     receiver.answer = lambda _delivery: next(statuses, 200)
     longline = deploy(config={"webhooks": [receiver.settings()]})
@@ -77,6 +79,19 @@ def test_a_failure_is_retried_with_the_same_id(deploy, receivers):
     assert [delivery.status for delivery in receiver.deliveries] == [500, 404, 302, 200]
     assert len({(delivery.headers["webhook-id"], delivery.body) for delivery in receiver.deliveries}) == 1
     assert longline.businesses[0].metric("failures_total", dependency="export") == 3
+    pauses = [later.at - earlier.at for earlier, later in itertools.pairwise(receiver.deliveries)]
+    assert all(pause >= least for pause, least in zip(pauses, [0.125, 0.25, 0.5], strict=True))
+
+
+def test_an_endpoint_that_fails_now_and_then_gets_through_a_backlog(deploy, receivers):
+    receiver, statuses = receivers(start=False), itertools.cycle([200, 200, 429])
+    receiver.answer = lambda _delivery: next(statuses)
+    longline = deploy(config={"webhooks": [receiver.settings(name="flaky")]})
+    # Each conversation fills a request.
+    acks = [longline.api.send(f"user-{index % 6}", "x" * 30_000, to="bob") for index in range(18)]
+    until("the backlog to show", lambda: backlog(longline, "flaky") == len(acks))
+    receiver.start()
+    assert_heard_in_order(receiver, longline.api, {ack["conversation"] for ack in acks})
 
 
 def test_an_answer_that_does_not_come_in_time_is_retried(deploy, receivers):
@@ -168,6 +183,7 @@ def test_push_names_those_whom_no_foreground_device_acked(deploy, receivers, sto
     api.post("/v1/users/muted/marks", {"conversation": group, "muted": True})
     for user in ("away", "muted"):
         api.send("carol", "elsewhere", to=user)
+    before = time.monotonic()
     seq = api.send("alice", "lunch?", conversation=group, mentions=["muted"])["seq"]
     api.post("/v1/users/pocketed/marks", {"conversation": group, "delivered": seq, "background": True})
     api.post("/v1/users/reader/marks", {"conversation": group, "read": seq})
@@ -180,6 +196,7 @@ def test_push_names_those_whom_no_foreground_device_acked(deploy, receivers, sto
         {"user": "pocketed", "muted": False, "mentioned": False, "unread": 1, "unread_total": 1},
     ]
     assert {item["type"] for item in receiver.items()} == {"push"}
+    assert next(each.at for each in receiver.deliveries if push in each.json["events"]) - before >= 5
 
 
 def test_push_covers_all_of_a_large_group_across_kill_9(deploy, receivers, store):

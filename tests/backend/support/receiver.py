@@ -5,7 +5,8 @@ import contextlib
 import json
 import secrets
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -24,6 +25,7 @@ class Delivery:
     body: bytes
     # None until it has been answered.
     status: int | None = None
+    at: float = field(default_factory=time.monotonic)
 
     @property
     def json(self):
