@@ -22,12 +22,13 @@ def send_frame(to, client_msg_id, text, traceparent):
 
 
 @contextlib.contextmanager
-def websocket(url, token):
+def websocket(url, token, *, tls=None, source="127.0.0.1", headers=()):
     """Yields a function that sends one short binary message."""
     parts, key = urllib.parse.urlsplit(url), base64.b64encode(os.urandom(16)).decode()
     lines = [f"GET {parts.path} HTTP/1.1", f"Host: {parts.netloc}", "Connection: Upgrade", "Upgrade: websocket"]
-    lines += ["Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {key}", f"Token: {token}", "", ""]
-    with socket.create_connection((parts.hostname, parts.port), timeout=10) as connection:
+    lines += ["Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {key}", f"Token: {token}", *headers, "", ""]
+    plain = socket.create_connection((parts.hostname, parts.port), 10, (source, 0))
+    with tls.wrap_socket(plain, server_hostname=parts.hostname) if tls else plain as connection:
         connection.sendall("\r\n".join(lines).encode())
         check(connection.recv(4096).startswith(b"HTTP/1.1 101"), "the gateway did not upgrade the connection")
 
