@@ -46,8 +46,15 @@ export class Server {
 
   static async start(settings: Server["settings"] = {}, command: Server["command"] = "dev"): Promise<Server> {
     const server = new Server(settings, command);
-    await server.start();
-    return server;
+    try {
+      await server.start();
+      return server;
+    } catch (error) {
+      await server.stop();
+      // Another process can take a port between the probe and the server's own bind.
+      if (/cannot listen on .*in use/.test(String(error))) return Server.start(settings, command);
+      throw error;
+    }
   }
 
   get wsUrl(): string {
