@@ -220,3 +220,37 @@ test("the keyboard alone signs in, writes, edits, replies and changes conversati
   await keyboard.press("Alt+ArrowDown");
   await expect(texts).toHaveText(["Older"]);
 });
+
+test("a file is sent by pasting it, and by dropping it", async ({ signIn }) => {
+  const alice = await signIn("alice");
+  await alice.chatWith("bob");
+  await alice.composer.evaluate((field) => {
+    const holding = (name: string) => {
+      const data = new DataTransfer();
+      data.items.add(new File(["text"], name));
+      return data;
+    };
+    field.dispatchEvent(new ClipboardEvent("paste", { clipboardData: holding("pasted.txt"), bubbles: true }));
+    field.dispatchEvent(new DragEvent("drop", { dataTransfer: holding("dropped.txt"), bubbles: true }));
+  });
+  for (const name of ["pasted.txt", "dropped.txt"]) await expect(alice.log.getByRole("button", { name })).toBeVisible();
+});
+
+test.describe("on a phone", () => {
+  test.use({ viewport: { width: 375, height: 720 }, isMobile: true, hasTouch: true });
+
+  test("taps open a conversation, react, send and go back", async ({ signIn, server }) => {
+    await server.api("POST", "/v1/messages", { from: "bob", to: "alice", text: "Hello" });
+    const alice = await signIn("alice");
+    await alice.conversation("bob").tap();
+    await expect(alice.composer).not.toBeFocused();
+    await alice.texts.tap();
+    for (const name of ["React", "👍"]) await alice.button(name).tap();
+    await expect(alice.button("👍 1")).toBeVisible();
+    await alice.composer.fill("Hi");
+    await alice.button("Send").tap();
+    await alice.button("Back").tap();
+    await expect(alice.conversation("bob")).toContainText("You: Hi");
+    await expect(alice.log).toBeHidden();
+  });
+});

@@ -77,11 +77,11 @@ test("a device is listed, looked up, disabled and enabled", async ({ openConsole
 
 const withFailingWebhook = test.extend({
   // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
-  settings: async ({}, use) => {
+  configFile: async ({}, use) => {
     const receiver = createServer((_, response) => response.writeHead(503).end()).listen(0, "127.0.0.1");
     await once(receiver, "listening");
     const url = `http://127.0.0.1:${(receiver.address() as AddressInfo).port}/`;
-    await use({ WEBHOOKS: `[{name="archive",url="${url}",secret="${"s".repeat(32)}"}]` });
+    await use(`webhooks = [{ name = "archive", url = "${url}", secret = "${"s".repeat(32)}" }]`);
     receiver.close();
   },
 });

@@ -9,6 +9,7 @@ import { Tab } from "./tab.js";
 interface Fixtures {
   command: Server["command"];
   settings: Server["settings"];
+  configFile: string;
   /** Between the pages and the gateway. */
   link: Proxy;
   server: Server;
@@ -20,6 +21,7 @@ interface Fixtures {
 export const test = base.extend<Fixtures>({
   command: ["dev", { option: true }],
   settings: [{}, { option: true }],
+  configFile: ["", { option: true }],
 
   // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
   link: async ({}, use) => {
@@ -28,8 +30,8 @@ export const test = base.extend<Fixtures>({
     link.stop();
   },
 
-  server: async ({ command, settings, link }, use) => {
-    const server = await Server.start({ BUSINESS__PUBLIC_WS_URL: link.wsUrl, ...settings }, command);
+  server: async ({ command, settings, configFile, link }, use) => {
+    const server = await Server.start({ BUSINESS__PUBLIC_WS_URL: link.wsUrl, ...settings }, command, configFile);
     link.targetPort = server.ports.ws;
     await use(server);
     await server.stop();

@@ -128,17 +128,32 @@ test("10,000 messages scroll to the first and back, without jumps and with few i
 });
 
 test("another site cannot get a development token", async ({ server, request }) => {
-  const ask = (Origin: string) =>
-    request.post(`${server.httpUrl}/dev/token`, { data: { user: "alice" }, headers: { Origin } });
-  expect((await ask(server.httpUrl)).status()).toBe(200);
-  expect((await ask("https://example.com")).status()).toBe(403);
+  const ask = async (headers: Record<string, string>) =>
+    (await request.post(`${server.httpUrl}/dev/token`, { data: { user: "alice" }, headers })).status();
+  expect(await ask({ Origin: server.httpUrl })).toBe(200);
+  for (const Origin of ["https://example.com", server.apiUrl, "null"]) expect(await ask({ Origin })).toBe(403);
+  // As from a site whose name has come to resolve to this machine.
+  expect(await ask({ Origin: "http://example.com", Host: "example.com" })).toBe(403);
+});
+
+test("both pages forbid inline script, other origins and frames", async ({ server, link, request }) => {
+  for (const url of [server.httpUrl, `${server.apiUrl}/console/`]) {
+    const policy = (await request.get(url)).headers()["content-security-policy"] ?? "";
+    const directives = policy.split(";").map((directive) => directive.trim());
+    expect(directives).toEqual(
+      expect.arrayContaining(["default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"]),
+    );
+    const sources = directives.flatMap((directive) => directive.split(/ +/).slice(1));
+    expect(["'none'", "'self'", "blob:", "data:", link.wsUrl]).toEqual(expect.arrayContaining(sources));
+  }
 });
 
 test.describe("outside development", () => {
   test.use({ command: "serve" });
 
   test("the page takes a token, and asks for another when it is revoked", async ({ open, server, request }) => {
-    expect((await request.post(`${server.httpUrl}/dev/token`, { data: { user: "alice" } })).status()).toBe(404);
+    // There is no such route, and the page's files take only GET.
+    expect((await request.post(`${server.httpUrl}/dev/token`, { data: { user: "alice" } })).status()).toBe(405);
     const alice = new Tab(await open(server.httpUrl));
     const enter = async (token: string) => {
       await alice.page.getByRole("textbox", { name: "Token" }).fill(token);

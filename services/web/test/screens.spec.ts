@@ -59,9 +59,15 @@ test("the chat's screens fit", async ({ open, signIn, server, link }) => {
   await alice.click("Details");
   await page.getByLabel("Manage bob").click();
   await capture(page, "details");
+  await page.getByRole("complementary").getByRole("button").last().click();
+  await capture(page, "confirm");
+  await page.keyboard.press("Escape");
   await alice.click("Close details");
   await alice.attach("screen.png", "image/png", await page.screenshot());
   await expect(alice.log.getByAltText("screen.png")).toBeVisible();
+  await alice.click("Enlarge screen.png");
+  await capture(page, "picture");
+  await page.keyboard.press("Escape");
   link.set("cut");
   await alice.say("A".repeat(120));
   await alice.act("after lunch", "Reply");
@@ -76,7 +82,26 @@ test("the chat's screens fit", async ({ open, signIn, server, link }) => {
     await capture(page, dialog.toLowerCase().replace(" ", "-"));
     await page.keyboard.press("Escape");
   }
+
+  await alice.conversation("dave").click();
+  await alice.say("Too long. ".repeat(3400));
+  await expect(alice.button("Retry")).toBeVisible();
+  await capture(page, "refused");
+  await alice.click("Details");
+  await capture(page, "person");
   await Promise.all([bob.close(), carol.close()]);
+});
+
+test.describe("outside development", () => {
+  test.use({ command: "serve" });
+
+  test("the screen that takes a token fits", async ({ open, server }) => {
+    const page = await open(server.httpUrl);
+    await page.getByRole("textbox", { name: "Token" }).fill("not a token");
+    await page.keyboard.press("Enter");
+    await expect(page.getByRole("alert")).toBeVisible();
+    await capture(page, "token");
+  });
 });
 
 test("the console's screens fit", async ({ open, openConsole, server }) => {

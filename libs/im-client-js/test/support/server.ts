@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn, type ChildProcess } from "node:child_process";
 import { createHmac, randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -42,17 +42,23 @@ export class Server {
     /** As in `LONGLINE__…`. */
     readonly settings: Record<string, string>,
     readonly command: "dev" | "serve",
+    /** TOML, for the settings that have no variable. */
+    readonly file: string,
   ) {}
 
-  static async start(settings: Server["settings"] = {}, command: Server["command"] = "dev"): Promise<Server> {
-    const server = new Server(settings, command);
+  static async start(
+    settings: Server["settings"] = {},
+    command: Server["command"] = "dev",
+    file = "",
+  ): Promise<Server> {
+    const server = new Server(settings, command, file);
     try {
       await server.start();
       return server;
     } catch (error) {
       await server.stop();
       // Another process can take a port between the probe and the server's own bind.
-      if (/cannot listen on .*in use/.test(String(error))) return Server.start(settings, command);
+      if (/cannot listen on .*in use/.test(String(error))) return Server.start(settings, command, file);
       throw error;
     }
   }
@@ -86,7 +92,9 @@ export class Server {
       ...this.settings,
     };
     const env = Object.fromEntries(Object.entries(settings).map(([key, value]) => [`LONGLINE__${key}`, value]));
-    const child = (this.#process = spawn(BINARY, [this.command], { env }));
+    const config = join(this.#dataDir, "longline.toml");
+    writeFileSync(config, this.file);
+    const child = (this.#process = spawn(BINARY, [this.command, "--config", config], { env }));
     let output = "";
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += String(chunk)));
     await once(child, "spawn");

@@ -37,7 +37,7 @@ export function Bans({ api }: { api: Api }) {
           columns={{
             Network: ({ network }) => <code>{network}</code>,
             Reason: ({ reason }) => reason || "–",
-            Until: ({ expires_at }) => (expires_at ? formatDateTime(expires_at) : "Lifted by hand"),
+            Until: ({ expires_at }) => (expires_at ? formatDateTime(expires_at) : "No end"),
           }}
           actions={({ network }) => (
             <ConfirmButton

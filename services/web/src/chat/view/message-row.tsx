@@ -28,6 +28,13 @@ export function MessageRow(props: Props) {
   const mine = event.sender === chat.me;
   const progress = mine && !body.recalled && chat.conversations.progress(event.conversation, event.seq);
   const mentionsMe = !mine && (body.mentionAll || body.mentions.includes(chat.me));
+  const meta = (
+    <span class="meta" data-progress={progress || undefined}>
+      {body.edited && <span>edited</span>}
+      <time>{formatTime(event.at)}</time>
+      {progress && <Icon name={progress === "sent" ? "check" : "checks"} label={PROGRESS[progress]} />}
+    </span>
+  );
   return (
     <Bubble
       {...{ chat, conversation, continues }}
@@ -45,12 +52,9 @@ export function MessageRow(props: Props) {
         <AttachmentView key={attachment.id} chat={chat} attachment={attachment} />
       ))}
       {body.text ? <Text text={body.text} /> : body.attachments.length === 0 && <i class="muted">{summarize(body)}</i>}
-      <span class="meta" data-progress={progress || undefined}>
-        {body.edited && <span>edited</span>}
-        <time>{formatTime(event.at)}</time>
-        {progress && <Icon name={progress === "sent" ? "check" : "checks"} label={PROGRESS[progress]} />}
-      </span>
-      {body.reactions.length > 0 && (
+      {body.reactions.length === 0 ? (
+        meta
+      ) : (
         <div class="reactions">
           {body.reactions.map(({ emoji, count, mine }) => (
             <button
@@ -62,6 +66,7 @@ export function MessageRow(props: Props) {
               {emoji} {count}
             </button>
           ))}
+          {meta}
         </div>
       )}
       {active && !body.recalled && !whyReadOnly(conversation) && <Actions {...props} />}
