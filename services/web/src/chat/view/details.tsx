@@ -33,7 +33,7 @@ export function Details({
         <section class="identity">
           <ConversationAvatar chat={chat} conversation={conversation} />
           <h2 dir="auto">{chat.title(conversation)}</h2>
-          <code class="muted">{direct?.peer ?? id}</code>
+          {direct?.peer !== chat.title(conversation) && <code class="muted">{direct?.peer ?? id}</code>}
           <div class="row">
             {direct && <FriendButtons chat={chat} user={direct.peer} relation={direct.relation} />}
             {group?.standing === Standing.JOIN_REQUESTED && (
