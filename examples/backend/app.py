@@ -25,7 +25,7 @@ Answer = tuple[HTTPStatus, dict[str, str]]
 
 @dataclass
 class App:
-    auth_secret: str
+    token_key: jwt.Key
     webhook: Webhook
     # Stands for your own login system: the user of each session key.
     sessions: dict[str, str]
@@ -48,7 +48,7 @@ class App:
         now = int(time.time())
         # Without `iat`, a user who has once been revoked could never log in again.
         claims = {"sub": user, "iat": now, "exp": now + TOKEN_SECONDS}
-        return HTTPStatus.OK, {"token": jwt.encode(claims, self.auth_secret, algorithm="HS256")}
+        return HTTPStatus.OK, {"token": jwt.encode(claims, self.token_key)}
 
     def receive(self, request: WSGIEnvironment) -> Answer:
         length = request.get("CONTENT_LENGTH", "")
@@ -88,7 +88,7 @@ def main() -> None:
     database = sqlite3.connect(os.environ.get("DATABASE", "example.db"))
     database.execute("CREATE TABLE IF NOT EXISTS handled (key TEXT PRIMARY KEY)")
     app = App(
-        auth_secret=os.environ["AUTH_SECRET"],
+        token_key=jwt.Key.load(os.environ["AUTH_SECRET"], "HS256"),
         webhook=Webhook(os.environ["WEBHOOK_SECRET"]),
         sessions=json.loads(os.environ["SESSIONS"]),
         database=database,

@@ -101,6 +101,27 @@ def test_acting_as_a_user_takes_their_role_and_membership(longline):
     assert [event["text"] for event in api.events(group, late) if event["type"] == "message"] == ["during"]
 
 
+def test_a_group_is_changed_joined_frozen_and_dissolved(longline):
+    api, owner, guest = longline.api, unique("owner"), unique("guest")
+    group = api.group(owner=owner)
+    path, message = f"/v1/groups/{group}", {"from": owner, "conversation": group, "text": "hi"}
+    api.call("PATCH", path, {"profile": {"name": "renamed"}, "joinable": True}, {"as": owner})
+    assert api.get(f"/v1/conversations/{group}")["group"]["profile"]["name"] == "renamed"
+    api.append(guest, group, type="join_requested", note="please")
+    assert [each["user"] for each in api.get(f"{path}/members", join_requests=True)["members"]] == [guest]
+    api.append(owner, group, type="join_declined", users=[guest])
+    api.post(f"{path}/members", {"users": [guest]}, **{"as": owner})
+    api.append(owner, group, type="role_changed", user=guest, role="admin")
+    api.call("PATCH", path, {"frozen": True})
+    assert refusal(api.raw.post("/v1/messages", json=message)) == (409, "read_only")
+    api.call("PATCH", path, {"frozen": False})
+    api.post("/v1/messages", message)
+    assert refusal(api.raw.delete(path, params={"as": guest})) == (403, "forbidden")
+    api.delete(path, **{"as": owner})
+    assert refusal(api.raw.post("/v1/messages", json=message)) == (409, "read_only")
+    assert [event["type"] for event in api.events(group)][-2:] == ["message", "group_dissolved"]
+
+
 @pytest.mark.parametrize(
     ("path", "body"),
     [

@@ -332,3 +332,29 @@ def test_a_bucket_that_refuses_the_keys_is_a_retryable_error(deploy, seaweed):
     answer = patch(longline, url, 0, b"abc")
     assert (answer.status_code, answer.json()["code"]) == (503, "unavailable")
     assert http.head(url, headers=tus(longline)).headers["upload-offset"] == "0"
+
+
+def test_files_on_disk_can_be_copied_into_a_bucket(deploy, seaweed):
+    longline = deploy()
+    file, _ = share(longline, "alice", longline.api.group("alice"), CONTENT)
+    [folder] = on_disk(longline, file)
+    for part in folder.iterdir():
+        http.put(f"{seaweed.bucket_url}{folder.name}/{part.name}", content=part.read_bytes()).raise_for_status()
+        part.unlink()
+    longline.configure({"attachments": seaweed.settings()})
+    longline.restart()
+    assert download(longline, "alice", file) == CONTENT
+
+
+def test_a_client_that_cannot_send_patch_overrides_the_method(longline, group):
+    url = begin(longline, group, 3)
+    headers = tus(longline, upload_offset=0, content_type="application/offset+octet-stream")
+    answer = http.post(url, headers=headers | {"X-HTTP-Method-Override": "PATCH"}, content=b"abc")
+    assert (answer.status_code, answer.headers.get("upload-offset")) == (204, "3")
+
+
+def test_head_gives_back_the_metadata(longline, group):
+    transfer = uploader(longline, "alice", b"abc", conversation=group, filename="ü.txt", filetype="text/plain")
+    transfer.upload()
+    pairs = http.head(transfer.url, headers=tus(longline)).headers.get("upload-metadata", "").split(",")
+    assert set(pairs) == set(transfer.encode_metadata())

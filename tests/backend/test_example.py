@@ -1,4 +1,4 @@
-"""The example backend of docs/add-chat.md, against a real server."""
+"""The example backend, and the examples in the manuals, against a real server."""
 
 import json
 import os
@@ -63,7 +63,7 @@ def test_it_refuses_a_wrong_signature_and_handles_a_repeat_once(example):
 def test_the_guides_commands_work_as_written(tmp_path):
     """But for its ports, and for installing what is installed here already."""
     guide = (ROOT / "docs/add-chat.md").read_text()
-    server, _install, backend, *calls = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
+    server, _install, backend, send, act = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
     [printed] = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
     ports = {usual: free_port() for usual in ("3000", "8080", "8081", "8085", "8086", "9090")}
     names = ["BUSINESS__HTTP_", "BUSINESS__API_", "CONNECT__", "CONNECT__TCP_", "CONNECT__OPS_"]
@@ -71,9 +71,10 @@ def test_the_guides_commands_work_as_written(tmp_path):
         f"LONGLINE__{name}LISTEN": f"127.0.0.1:{port}" for name, port in zip(names, [*ports.values()][1:], strict=True)
     }
     env |= {"PATH": f"{BIN_DIR}:{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
-    # A reader sees both start before they go on.
-    started = "until grep -q 'Longline is running' log && grep -q 'listening on port' log; do sleep 0.1; done\n"
-    script = "".join(["trap 'kill $(jobs -p)' EXIT\n", server, backend, started, *calls, "wait\n"])
+    # A reader sees each step's output before they go on.
+    sees = lambda text: f"until grep -q '{text}' log; do sleep 0.1; done\n"
+    steps = [server, sees("Longline is running"), backend, sees("listening on port"), send, sees("push to"), act]
+    script = "".join(["trap 'kill $(jobs -p)' EXIT\n", *steps, "wait\n"])
     script = re.sub(rf"\b({'|'.join(ports)})\b", lambda usual: str(ports[usual[0]]), script)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     shell = Process(["bash", "-eo", "pipefail", "-c", script], tmp_path / "log", env).spawn()
@@ -83,3 +84,12 @@ def test_the_guides_commands_work_as_written(tmp_path):
         assert shell.running, shell.output()
     finally:
         shell.stop()
+
+
+@pytest.mark.parametrize("page", ["backend.md", "data.md"])
+def test_a_manuals_settings_are_ones_that_longline_takes(deploy, page):
+    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert blocks
+    # `token` reads the whole configuration, and connects to nothing.
+    result = deploy(config="".join(blocks), start=False).cli("token", "alice")
+    assert result.returncode == 0, result.stderr

@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 
+import jsonschema_rs
+import pytest
 import tomli_w
 
 from support.api import http
-from support.processes import ROOT
+from support.schema import COMMITTED, check_answer
 from support.uploads import share
 
-COMMITTED = ROOT / "docs/openapi.json"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
@@ -21,6 +22,15 @@ def test_the_committed_document_is_the_served_one(deploy):
     if os.environ.get("UPDATE_OPENAPI"):
         COMMITTED.write_text(json.dumps(served, indent=2, ensure_ascii=False) + "\n")
     assert json.loads(COMMITTED.read_text()) == served, "run `UPDATE_OPENAPI=1 tests/backend/run -k committed`"
+
+
+def test_the_document_is_strict_enough_to_catch_a_wrong_answer(deploy):
+    api = deploy().api
+    path = f"/v1/conversations/{api.send('alice', 'hi', to='bob')['conversation']}/events"
+    page = api.get(path)
+    for mistake in [{"seq": "1"}, {"type": "unheard_of"}, {"text": 1}]:
+        with pytest.raises(jsonschema_rs.ValidationError):
+            check_answer("GET", path, page | {"events": [page["events"][0] | mistake]})
 
 
 def test_the_page_needs_no_key_and_nothing_from_elsewhere(deploy):

@@ -71,6 +71,15 @@ def test_each_endpoint_hears_what_it_picks(deploy, receivers):
     assert heard(support) == [("support", each) for each in types]
 
 
+def test_the_empty_kind_picks_conversations_that_have_none(deploy, receivers):
+    receiver = receivers()
+    longline = deploy(config={"webhooks": [receiver.settings(name="plain", kinds=[""])]})
+    longline.api.group("alice", kind="team")
+    chat = receiver.wait_for(id=longline.api.send("alice", "hi", to="bob")["id"])["conversation"]
+    until("all to be sent", lambda: not longline.api.get("/v1/cluster")["exports"][0]["backlog_events"])
+    assert [item["conversation"] for item in receiver.items()] == [chat]
+
+
 def test_a_failure_is_retried_with_the_same_id_and_backoff(deploy, receivers):
     receiver, statuses = receivers(), iter([500, 404, 302])
     receiver.answer = lambda _delivery: next(statuses, 200)

@@ -5,6 +5,7 @@ import uuid
 
 import httpx
 
+from .schema import check_answer
 from .waiting import PATIENCE
 
 # Nothing here speaks TLS, and loading the default certificates costs every client some 30 ms.
@@ -24,7 +25,7 @@ def unique(name):
 
 
 class Api:
-    """`get`, `post`, `put` and `delete` expect 200 and return the JSON. `raw` returns whatever comes."""
+    """`get`, `post`, `put` and `delete` expect 200 and the documented JSON, and return that. `raw` returns whatever comes."""
 
     def __init__(self, url, key):
         self.url = url
@@ -33,7 +34,9 @@ class Api:
     def call(self, method, path, body=None, params=None):
         answer = self.raw.request(method, path, json=body, params=params or None)
         assert answer.status_code == 200, f"{method} {path}: {answer.status_code} {answer.text}"
-        return answer.json()
+        found = answer.json()
+        check_answer(method, path, found)
+        return found
 
     def get(self, path, **params):
         return self.call("GET", path, params=params)

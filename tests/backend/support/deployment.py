@@ -150,8 +150,8 @@ class Deployment:
             node.api.raw.close()
 
     def token(self, user, **claims):
-        now = int(time.time())
-        return jwt.encode({"sub": user, "iat": now, "exp": now + 3600, **claims}, self.config["auth"]["secret"])
+        now, key = int(time.time()), jwt.Key.load(self.config["auth"]["secret"], "HS256")
+        return jwt.encode({"sub": user, "iat": now, "exp": now + 3600, **claims}, key)
 
     def cli(self, *arguments):
         """Runs `longline` with this configuration, to its end."""
