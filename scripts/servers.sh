@@ -65,13 +65,16 @@ await() {
 
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1"); }
 
-# Sets postgres_url, redis_url and nats_url. Arguments go to postgres.
-start_servers() {
+need_servers() {
   need initdb postgresql postgresql-server postgresql
   need redis-server redis-server redis redis
   need nats-server nats-server nats-server nats-server
   install_missing
+}
 
+# Sets postgres_url, redis_url and nats_url. Arguments go to postgres.
+start_servers() {
+  need_servers
   local postgres_port redis_port nats_port as_owner=(env)
   free_port postgres_port && free_port redis_port && free_port nats_port
   mkdir "$scratch/postgres"

@@ -305,6 +305,9 @@ pub struct File {
     /// Random. Keeps its objects apart from those of an earlier file with the same id.
     #[prost(fixed64, tag = "10")]
     pub folder: u64,
+    /// The `Upload-Metadata` that it was created with.
+    #[prost(string, tag = "11")]
+    pub metadata: String,
 }
 
 impl File {

@@ -72,7 +72,7 @@ fn tables() -> [Table; 15] {
         table!("reactions", "intt", ("conversation, seq, user_id, emoji" > "$1, $2, $3, $4"), "", "$1, $2, $3, $4"),
         table!("users", "tb", ("id" > "$1"), ", record", "$1, $2"),
         table!("bans", "tb", ("network" > "$1"), ", record", "$1, $2"),
-        table!("files", "inb", ("id" > "$1"), ", expires_at, record", "$1, $2, $3"),
+        table!("files", "intb", ("id" > "$1"), ", expires_at, owner, record", "$1, $2, $3, $4"),
         table!("file_parts", "innn", ("file, stop" > "$1, $2"), ", start, attempt", "$1, $2, $3, $4"),
         table!("devices", "tnb", ("id" > "$1"), ", next_expiry, record", "$1, $2, $3"),
         table!("exports", "tnn", ("name" > "$1"), ", holder, held_until", "$1, $2, $3"),

@@ -145,10 +145,10 @@ fn files_and_devices(writes: &Writes) -> [Call; 3] {
         Call::new(
             sql!(
                 Insert,
-                "INSERT INTO files VALUES ($1, $2, $3)
+                "INSERT INTO files VALUES ($1, $2, $3, $4)
                  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record"
             ),
-            writes.files.iter().map(|(id, file)| key![*id, file.expires_at, file.encode_to_vec()]),
+            writes.files.iter().map(|(id, file)| key![*id, file.expires_at, &file.owner, file.encode_to_vec()]),
         ),
         Call::new(
             sql!(Insert, "INSERT INTO file_parts VALUES ($1, $2, $3, $4)"),

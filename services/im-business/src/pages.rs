@@ -70,6 +70,7 @@ fn cors(config: &Config) -> anyhow::Result<CorsLayer> {
         "upload-offset",
         "upload-length",
         "upload-expires",
+        "upload-metadata",
         "tus-resumable",
         "content-range",
         "retry-after",

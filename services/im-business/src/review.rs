@@ -69,7 +69,7 @@ impl Review {
     async fn ask(&self, question: &Question) -> anyhow::Result<Verdict> {
         let answer = self.endpoint.post(serde_json::to_vec(question)?).await?;
         // The parser's own error could quote a message.
-        serde_json::from_slice(&answer)
+        serde_json::from_slice(answer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&answer))
             .ok()
             .context("the answer is not JSON with an `action` of allow, refuse or rewrite")
     }

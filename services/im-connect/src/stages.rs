@@ -219,6 +219,10 @@ impl Visit {
         self.seat()?.with_gate(|gate, ticket, settings, now| gate.may_log_in(ticket, client, settings, now))
     }
 
+    pub fn is_exempt(&self) -> bool {
+        self.seat.as_ref().is_ok_and(|seat| seat.ticket.is_exempt())
+    }
+
     pub fn login_failed(&mut self, client: u64) {
         if let Ok(seat) = &mut self.seat {
             seat.with_gate(|gate, ticket, settings, now| gate.login_failed(ticket, client, settings, now));

@@ -8,10 +8,9 @@ use std::{
 use anyhow::{Context as _, ensure};
 use clap::Args;
 use im_business::{DATABASE_FILE, FILES_FOLDER};
+use im_load::progress;
 use im_runtime::Config;
 use im_store::{Database, Purpose};
-
-use crate::progress;
 
 #[derive(Args)]
 pub(crate) struct Backup {

@@ -13,7 +13,6 @@ use clap::{Parser, Subcommand};
 use im_business::Role;
 use im_proto::UserId;
 use im_runtime::{Arguments, Config, config::Source};
-use indicatif::{ProgressBar, ProgressStyle};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -88,10 +87,4 @@ async fn use_tool(tool: Tool, source: &Source) -> anyhow::Result<()> {
         Tool::Backup(backup) => backup.run(&config).await,
         Tool::Migrate(migrate) => migrate.run(&config).await,
     }
-}
-
-/// On standard error, and only if that is a terminal.
-fn progress(what: &'static str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:12} {bar:30} {pos}/{len} {msg}").expect("the template is valid");
-    ProgressBar::new(length).with_style(style).with_prefix(what).with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -26,14 +26,14 @@ pub(super) fn device<'a>(facts: &'a Facts, id: &str) -> Outcome<&'a Device> {
     facts.devices.get(id.to_owned())?.as_ref().map_or_else(|| refuse(ErrorCode::NotFound, "no such device"), Ok)
 }
 
-pub(super) fn command(facts: &Facts, device_id: &str, id: &str, now: i64) -> Outcome<CommandStatus> {
+pub(super) fn command(facts: &Facts, device_id: &str, id: &str) -> Outcome<CommandStatus> {
     let (device, event) = (device(facts, device_id), facts.events_by_id.get(parse("command", id)?));
     let (device, log) = (device?, ConversationId::device(device_id));
     let found =
         event?.as_ref().filter(|event| event.conversation == log).and_then(|event| Some((event, event.body.kind()?)));
     let Some((event, Kind::Command(command))) = found else { return refuse(ErrorCode::NotFound, "no such command") };
     let (state, result) = match device.commands.iter().find(|open| open.seq == event.seq) {
-        Some(open) if open.expires_at <= now => (CommandState::Expired, String::new()),
+        // Also past its time: until the sweep has ended it, the device's ack still counts.
         Some(open) => (if open.delivered { CommandState::Delivered } else { CommandState::Queued }, String::new()),
         None => match facts.events_by_id.get(finish_id(log, event.seq))?.as_ref().and_then(|event| event.body.kind()) {
             Some(Kind::CommandFinished(finished)) => (finished.state(), finished.result.clone()),

@@ -121,7 +121,7 @@ impl Read {
             Self::Broadcast(signal) => Found::Signal(signal::broadcast(signal)?),
             Self::File(id) => Found::File(files::live(facts, *id, now)?.clone()),
             Self::Device(id) => Found::Device(devices::device(facts, id)?.clone()),
-            Self::Command(device, id) => Found::Command(devices::command(facts, device, id, now)?),
+            Self::Command(device, id) => Found::Command(devices::command(facts, device, id)?),
             Self::Seek(id, at) => Found::Seq(devices::seek(facts, *id, *at)?),
             Self::Memberships(user, after) => Found::Conversations(lists::memberships(facts, user, *after)?),
             Self::Export(range) => Found::Exported(export::events(facts, range)?),

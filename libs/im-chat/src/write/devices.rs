@@ -227,7 +227,7 @@ impl Desk<'_, '_> {
             user,
             device: String::new(),
             reason,
-            at: i64::MAX,
+            at: self.draft.now,
         }));
         Ok(())
     }

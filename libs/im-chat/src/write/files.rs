@@ -40,10 +40,11 @@ pub(super) enum Change {
 }
 
 impl Write {
-    /// Of `file`, takes the name, type, size, checksum, expiry and folder.
+    /// Of `file`, takes the name, type, size, checksum, metadata, expiry and folder.
     pub fn create_file(purpose: Purpose, mut file: File) -> Result<(FileId, Self), Error> {
         at_most("bytes of the file's name", file.name.len(), 4 * NAME_BYTES)?;
         at_most("bytes of the file's type", file.content_type.len(), NAME_BYTES)?;
+        at_most("bytes of the upload's metadata", file.metadata.len(), 4_096)?;
         let (conversation, seed, sender) = match purpose {
             Purpose::Message { actor, conversation, to } => {
                 let target = actor.target(&conversation, &to)?;

@@ -141,7 +141,9 @@ fn expire(room: &mut Room, before: i64) -> Outcome<Option<u64>> {
     }
     let run = Run { conversation: room.id, first, last: end.min(first + u64::from(PAGE_ITEMS)) };
     let events = current(room, room.draft.facts.forward.get(run)?);
-    let old = &events[..events.partition_point(|event| event.body.at < before)];
+    let aged = &events[..events.partition_point(|event| event.body.at < before)];
+    let held = gather(aged.iter().map(|event| is_open_command(room, event)))?;
+    let old = &aged[..held.iter().position(|is_open| *is_open).unwrap_or(aged.len())];
     gather(old.iter().flat_map(|event| {
         [files::discard_with(room, event), if event.is_live_message() { message::uncount(room, event) } else { Ok(()) }]
     }))?;
@@ -152,4 +154,13 @@ fn expire(room: &mut Room, before: i64) -> Outcome<Option<u64>> {
     conversation.oldest_at =
         oldest.map_or(if conversation.expired < end { conversation.oldest_at } else { 0 }, |event| event.body.at);
     Ok((!old.is_empty() && old.len() == events.len() && conversation.expired < end).then_some(conversation.expired))
+}
+
+/// A command stays in the log for as long as it may still have to be delivered.
+fn is_open_command(room: &Room, event: &Logged) -> Outcome<bool> {
+    let Some(Kind::Command(command)) = event.body.kind() else { return Ok(false) };
+    Ok(room
+        .draft
+        .device(&command.device)?
+        .is_some_and(|device| device.commands.iter().any(|open| open.seq == event.seq)))
 }

@@ -95,9 +95,11 @@ CREATE TABLE files (
     id uuid PRIMARY KEY,
     -- When it is to be removed; 0 for never.
     expires_at bigint NOT NULL,
+    owner text COLLATE "C" NOT NULL,
     record bytea NOT NULL
 );
 CREATE INDEX files_to_remove ON files (expires_at) WHERE expires_at > 0;
+CREATE INDEX unsent_files ON files (owner) WHERE expires_at > 1;
 
 CREATE TABLE file_parts (
     file uuid,

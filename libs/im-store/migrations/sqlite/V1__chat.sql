@@ -87,9 +87,11 @@ CREATE TABLE bans (
 CREATE TABLE files (
     id BLOB PRIMARY KEY,
     expires_at INTEGER NOT NULL,
+    owner TEXT NOT NULL,
     record BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX files_to_remove ON files (expires_at) WHERE expires_at > 0;
+CREATE INDEX unsent_files ON files (owner) WHERE expires_at > 1;
 
 CREATE TABLE file_parts (
     file BLOB,

@@ -51,7 +51,7 @@ impl IntoResponse for ApiError {
     }
 }
 
-pub(super) fn method_not_allowed() -> Response {
+pub(crate) fn method_not_allowed() -> Response {
     (StatusCode::METHOD_NOT_ALLOWED, Json(Error::new(ErrorCode::Invalid, "this path does not take that method")))
         .into_response()
 }
@@ -67,7 +67,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
             StatusCode::PAYLOAD_TOO_LARGE => Error::new(ErrorCode::TooLarge, "the request's body is too large").into(),
             _ => ApiError::invalid(rejection.body_text()),
         })?;
-        let text = std::str::from_utf8(&body).map_err(|_| ApiError::invalid("the body is not UTF-8"))?;
+        let text = std::str::from_utf8(&body).ok().filter(|text| !text.contains('\0'));
+        // UTF-16 without a byte order mark passes for UTF-8 with NULs, which no JSON has.
+        let text = text.ok_or_else(|| ApiError::invalid("the body is not UTF-8"))?;
         let text = Some(text.trim_start_matches('\u{feff}')).filter(|text| !text.is_empty()).unwrap_or("{}");
         let parsed =
             axum::Json::from_bytes(text.as_bytes()).map_err(|rejection| ApiError::invalid(rejection.body_text()));

@@ -13,11 +13,11 @@ mod spec;
 mod user_data;
 mod users;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, Request, State},
+    extract::{DefaultBodyLimit, MatchedPath, Request, State},
     http::header::AUTHORIZATION,
     middleware::{self, Next},
     response::{IntoResponse as _, Response},
@@ -27,7 +27,7 @@ use im_proto::v1::{self, Error, ErrorCode, Reply, command, content::Kind, query}
 use im_runtime::trace::Span;
 use utoipa_axum::router::OpenApiRouter;
 
-pub(crate) use self::extract::{ApiError, Json, Path, Query, acting_user, parse};
+pub(crate) use self::extract::{ApiError, Json, Path, Query, acting_user, method_not_allowed, parse};
 pub use self::spec::openapi;
 use crate::Service;
 
@@ -62,8 +62,9 @@ fn routes() -> Routes {
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     Router::from(routes())
+        .route_layer(middleware::from_fn_with_state(Arc::new(spec::operations_without_query()), refuse_stray_query))
         .merge(crate::files::upload_routes(&service, true))
-        .method_not_allowed_fallback(async || extract::method_not_allowed())
+        .method_not_allowed_fallback(async || method_not_allowed())
         .fallback(async || ApiError(Error::new(ErrorCode::NotFound, "no such path: see /docs")))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(service.clone(), guard))
@@ -71,6 +72,20 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .merge(crate::pages::console())
         .merge(crate::files::download_routes())
         .with_state(service)
+}
+
+/// A parameter that is ignored, such as `as`, would have a call do more than its caller meant.
+async fn refuse_stray_query(
+    State(operations): State<Arc<HashSet<String>>>,
+    path: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Response {
+    let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
+    if has_query && operations.contains(&format!("{} {}", request.method(), path.as_str())) {
+        return ApiError::invalid("this call takes no query parameters").into_response();
+    }
+    next.run(request).await
 }
 
 /// Checks the key, traces and counts.

@@ -101,12 +101,7 @@ struct Devices {
 /// Their clients do not reconnect by themselves, but may log in again.
 #[utoipa::path(post, path = "/v1/users/{id}/kick", tag = "operators", params(("id" = String, Path)),
     request_body = Option<Devices>, responses((status = 200, description = "Done", body = Empty)))]
-async fn kick(
-    State(service): App,
-    Path(id): Path<String>,
-    _: Query<Empty>,
-    Json(which): Json<Devices>,
-) -> Result<Json<Empty>> {
+async fn kick(State(service): App, Path(id): Path<String>, Json(which): Json<Devices>) -> Result<Json<Empty>> {
     service.write(Write::kick(parse("id", &id)?, which.device.unwrap_or_default())?).await?;
     Ok(Json(Empty {}))
 }
@@ -116,12 +111,7 @@ async fn kick(
 /// Closes the user's connections. Tokens issued up to now stop working, and those issued after the answer work.
 #[utoipa::path(post, path = "/v1/users/{id}/revoke", tag = "operators", params(("id" = String, Path)),
     request_body = Option<Devices>, responses((status = 200, description = "Done", body = Empty)))]
-async fn revoke(
-    State(service): App,
-    Path(id): Path<String>,
-    _: Query<Empty>,
-    Json(which): Json<Devices>,
-) -> Result<Json<Empty>> {
+async fn revoke(State(service): App, Path(id): Path<String>, Json(which): Json<Devices>) -> Result<Json<Empty>> {
     revoke_tokens(&service, parse("id", &id)?, which.device.unwrap_or_default()).await?;
     Ok(Json(Empty {}))
 }

@@ -35,6 +35,19 @@ pub fn openapi() -> Value {
     document
 }
 
+/// As `METHOD PATH`.
+pub(super) fn operations_without_query() -> std::collections::HashSet<String> {
+    let (document, mut found) = (openapi(), std::collections::HashSet::new());
+    for (path, operations) in document["paths"].as_object().into_iter().flatten() {
+        for (method, operation) in operations.as_object().into_iter().flatten() {
+            if !operation["parameters"].as_array().into_iter().flatten().any(|parameter| parameter["in"] == "query") {
+                found.insert(format!("{} {path}", method.to_uppercase()));
+            }
+        }
+    }
+    found
+}
+
 fn values(object: &mut Value) -> impl Iterator<Item = &mut Value> {
     object.as_object_mut().into_iter().flat_map(|object| object.values_mut())
 }

@@ -37,7 +37,7 @@ enum Line<'a> {
 
 /// Export a user's data
 ///
-/// JSON lines, each with one key: `user`, then each `conversation` followed by each `event` that the user may see in it,
+/// JSON lines, each with one key: `user`, then each `conversation` followed by each `event` that the user wrote or may see in it,
 /// and last `complete`. An export without that line broke off. Fetch attachments by their links.
 #[utoipa::path(get, path = "/v1/users/{id}/export", tag = "users", params(("id" = String, Path)),
     responses((status = 200, description = "A stream of lines", body = String, content_type = "application/x-ndjson")))]
@@ -72,17 +72,25 @@ async fn export(
     loop {
         for conversation in &changes.conversations {
             write(vec![Line::Conversation(conversation)]).await?;
-            let mut after = 0;
+            let (mut after, cleared) = (0, conversation.marks.as_ref().map_or(0, |marks| marks.cleared));
             while after < conversation.last_seq {
+                // What a user has cleared from view is still stored, so their own part of it is still theirs.
+                let reader = if after < cleared { Actor::Backend } else { actor() };
                 let history = History {
                     conversation: conversation.conversation.clone(),
                     after: Some(after),
                     limit: u32::MAX,
                     ..History::default()
                 };
-                let page: Page = service.query(actor(), Kind::History(history)).await?;
-                write(page.events.iter().map(Line::Event).collect()).await?;
-                after = if page.more { page.last_seq } else { u64::MAX };
+                let is_cleared = reader == Actor::Backend;
+                let page: Page = service.query(reader, Kind::History(history)).await?;
+                let theirs = |event: &&v1::Event| !is_cleared || (event.seq <= cleared && event.sender == **user);
+                write(page.events.iter().filter(theirs).map(Line::Event).collect()).await?;
+                after = match page.more {
+                    _ if is_cleared => page.last_seq.clamp(after + 1, cleared),
+                    true => page.last_seq,
+                    false => u64::MAX,
+                };
             }
         }
         if !changes.more {
@@ -125,6 +133,22 @@ async fn delete(service: Arc<Service>, user: UserId) -> Result<()> {
         let Some(&last) = conversations.last() else { break };
         stream::iter(conversations).map(Ok).try_for_each_concurrent(8, erase).await?;
         after = last;
+    }
+    loop {
+        let unsent = service
+            .database
+            .unsent_files(user, im_proto::now_ms())
+            .await
+            .map_err(|error| service.store_failed(error))?;
+        if unsent.is_empty() {
+            break;
+        }
+        for file in unsent {
+            match service.write(Write::discard_file(file, user.into())).await {
+                Err(error) if error.retry_after_ms > 0 => return Err(error.into()),
+                _ => {}
+            }
+        }
     }
     service.write(Write::forget_profile(user.clone())).await?;
     Ok(())

@@ -1,5 +1,6 @@
 //! Downloads, by a signed link that soon expires.
 
+use im_core::codec::http::byte_range;
 use std::{ops::Range, sync::Arc};
 
 use axum::{
@@ -106,13 +107,4 @@ async fn download(
         (CACHE_CONTROL, format!("private, max-age={}", (proof.expires - now_ms()).max(0) / 1000)),
     ];
     Ok((status, headers, content_range, Body::from_stream(service.read_file(id, file, range))).into_response())
-}
-
-/// `None` for a header to ignore, as one with several ranges may be. An empty range cannot be satisfied.
-fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
-    Some(match header.strip_prefix("bytes=")?.trim().split_once('-')? {
-        ("", suffix) => size.saturating_sub(suffix.parse().ok()?)..size,
-        (first, "") => first.parse().ok()?..size,
-        (first, last) => first.parse().ok()?..size.min(last.parse::<u64>().ok()?.saturating_add(1)),
-    })
 }

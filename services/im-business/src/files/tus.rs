@@ -1,7 +1,6 @@
 //! Uploads by tus 1.0.0, with its creation, expiration and termination extensions.
 
 use std::{
-    collections::HashMap,
     sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
@@ -13,9 +12,9 @@ use axum::{
     http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::{head, post},
+    routing::{any_service, head, post},
 };
-use base64::{Engine as _, engine::general_purpose::STANDARD};
+
 use im_auth::TokenError;
 use im_chat::{Actor, Read, Write, records::File, write::files::Purpose};
 use im_proto::{
@@ -36,8 +35,11 @@ const REQUESTS_PER_SECOND: u32 = 100;
 
 /// On the public port uploads take a user's token. Behind the API key they are the backend's, or `?as=` a user's.
 pub(crate) fn routes(service: &Arc<Service>, behind_api_key: bool) -> Router<Arc<Service>> {
-    let routes =
-        Router::new().route("/files", post(create)).route("/files/{id}", head(status).patch(append).delete(discard));
+    // A service of its own, so that the method is looked at only after it may have been overridden.
+    let upload = head(status).patch(append).delete(discard).fallback(async || crate::api::method_not_allowed());
+    let routes = Router::new()
+        .route("/files", post(create))
+        .route("/files/{id}", any_service(upload.with_state(service.clone())));
     routes.route_layer(middleware::from_fn_with_state((service.clone(), behind_api_key), speak_tus))
 }
 
@@ -47,6 +49,9 @@ async fn speak_tus(
     next: Next,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
+    if let Some(method) = text(&parts.headers, "x-http-method-override").and_then(|name| name.parse().ok()) {
+        parts.method = method;
+    }
     let mut response = if parts.method == Method::OPTIONS {
         StatusCode::NO_CONTENT.into_response()
     } else if parts.headers.get("tus-resumable").is_none_or(|version| version != VERSION) {
@@ -104,14 +109,6 @@ fn number(headers: &HeaderMap, name: &str) -> Result<u64> {
         .ok_or_else(|| ApiError::invalid(format!("`{name}` must be a number")))
 }
 
-fn metadata(headers: &HeaderMap) -> Result<HashMap<&str, String>> {
-    let pairs =
-        text(headers, "upload-metadata").unwrap_or_default().split(',').map(str::trim).filter(|pair| !pair.is_empty());
-    let decode = |(key, value)| Some((key, String::from_utf8(STANDARD.decode(value).ok()?).ok()?));
-    let decoded: Option<_> = pairs.map(|pair| decode(pair.split_once(' ').unwrap_or((pair, "")))).collect();
-    decoded.ok_or_else(|| ApiError::invalid("the values in `Upload-Metadata` must be UTF-8 in base64"))
-}
-
 fn progress(file: &File) -> HeaderMap {
     let mut headers = HeaderMap::new();
     headers.insert("upload-offset", file.offset.into());
@@ -129,10 +126,19 @@ async fn create(
     Extension(actor): Extension<Actor>,
     request: Request,
 ) -> Result<impl IntoResponse> {
-    let (size, mut fields) = (number(request.headers(), "upload-length")?, metadata(request.headers())?);
+    let size = number(request.headers(), "upload-length")?;
+    let metadata = text(request.headers(), "upload-metadata").unwrap_or_default();
+    let mut fields = im_core::codec::http::upload_metadata(metadata)
+        .ok_or_else(|| ApiError::invalid("the values in `Upload-Metadata` must be UTF-8 in base64"))?;
     let mut field = |name| fields.remove(name).unwrap_or_default();
     let purpose = Purpose::Message { actor, conversation: field("conversation"), to: field("to") };
-    let described = File { name: field("filename"), content_type: field("filetype"), size, ..File::default() };
+    let described = File {
+        name: field("filename"),
+        content_type: field("filetype"),
+        size,
+        metadata: metadata.to_owned(),
+        ..File::default()
+    };
     let (id, file) = service.create_file(purpose, described).await?;
     // Relative, so that it holds behind any proxy. The query carries `as` along.
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
@@ -147,7 +153,12 @@ async fn own_upload(service: &Service, actor: &Actor, id: &str) -> Result<(FileI
 }
 
 async fn status(State(service): App, Extension(actor): Extension<Actor>, Path(id): Path<String>) -> Result<HeaderMap> {
-    Ok(progress(&own_upload(&service, &actor, &id).await?.1))
+    let (_, file) = own_upload(&service, &actor, &id).await?;
+    let mut headers = progress(&file);
+    if let Some(metadata) = HeaderValue::try_from(file.metadata).ok().filter(|value| !value.is_empty()) {
+        headers.insert("upload-metadata", metadata);
+    }
+    Ok(headers)
 }
 
 async fn append(

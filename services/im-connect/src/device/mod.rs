@@ -1,9 +1,11 @@
 //! The device protocol on raw TCP. `docs/devices.md` gives it byte by byte.
 
+mod chunks;
 mod courier;
 mod login;
 mod requests;
 
+use self::chunks::ChunkBudget;
 use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
@@ -31,14 +33,16 @@ use crate::{
 
 /// Before the login, a frame's body is at most this.
 const LOGIN_BYTES: usize = 2048;
+/// Set in a command's request id, which keeps it apart from the ids that the device counts up.
+const COMMAND_BIT: u64 = 1 << 63;
 
 pub(crate) struct Device {
     /// That of the last frame, in which the device is answered.
     version: Version,
     /// While logging in: the request's id, and the code to refuse it with.
     login: (u64, Option<&'static str>),
-    /// File chunks have this budget instead of the device's general one.
-    chunks: Meter,
+    /// File chunks have this budget instead of the device's general one. `None` for an exempt address.
+    chunks: Option<ChunkBudget>,
     courier: Option<Courier>,
 }
 
@@ -56,7 +60,7 @@ impl Dialect for Device {
         // Even a refusal before any frame is read is in the version that the device speaks.
         let version =
             wire.input.get(2).and_then(|number| Version::from_number((*number).into())).unwrap_or(Version::Json);
-        let device = Self { version, login: (0, None), chunks: Meter::full(Instant::now()), courier: None };
+        let device = Self { version, login: (0, None), chunks: None, courier: None };
         Ok((device, Greeting { forwarded_for: Vec::new(), credentials: None }))
     }
 
@@ -76,6 +80,7 @@ impl Dialect for Device {
         let heartbeat_ms = Some(im_proto::millis(visit.gateway.runtime.config().device_heartbeat.ping_after));
         let (id, _) = std::mem::take(&mut self.login);
         self.ack(id, Ack { heartbeat_ms, ..Ack::default() }, &mut wire.output);
+        self.chunks = (!visit.is_exempt()).then(ChunkBudget::new);
         self.courier = Some(Courier::start(enrolment.gateway.clone(), enrolment.link.clone()));
         Ok(enrolment)
     }
@@ -106,7 +111,7 @@ impl Dialect for Device {
     }
 
     fn has_own_budget((_, request): &Self::Request) -> bool {
-        matches!(request, Request::Chunk(_))
+        matches!(request, Request::Chunk(_) | Request::EarlyChunk(_))
     }
 
     fn dispatch(&mut self, (id, request): Self::Request, peer: Peer) -> Result<(), Ending> {
@@ -175,6 +180,6 @@ impl Device {
             sha256,
         });
         let command = device::Command { id: event.id, data: command.data.into(), ttl_ms, files: files.collect() };
-        self.write(kind::COMMAND, event.seq, self.version.encode(&command), output);
+        self.write(kind::COMMAND, event.seq | COMMAND_BIT, self.version.encode(&command), output);
     }
 }

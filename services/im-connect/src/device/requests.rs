@@ -19,15 +19,14 @@ use crate::{
     upstream::Request as Forwarded,
 };
 
-/// A chunk costs at least this much of its budget, and a request for one at most the second.
-const CHUNK_COST: (u32, u32) = (4 * 1024, 64 * 1024);
-
 pub(crate) enum Request {
     Login(device::Login),
     Heartbeat,
     Report(RawReport),
     Result(CommandResult),
     Chunk(Chunk),
+    /// A chunk that came before its budget had room.
+    EarlyChunk(Error),
     /// The answer to the server's heartbeat.
     Nothing,
     UnknownVersion,
@@ -48,18 +47,18 @@ impl Device {
         let Frame { version, kind, request_id, body } = frame;
         let Some(version) = Version::from_number(version.into()) else { return Request::UnknownVersion };
         self.version = version;
-        let limit = config.devices.max_body_bytes;
-        if body.len() > limit && kind != kind::CHUNK {
+        let (size, limit) = (body.len(), config.devices.max_body_bytes);
+        if size > limit && kind != kind::CHUNK {
             return Request::Refused(Error::new(ErrorCode::TooLarge, format!("the body is larger than {limit} bytes")));
         }
-        let finish = |ok, result| Request::Result(CommandResult { seq: request_id, ok, result });
+        let finish = |ok, result| Request::Result(CommandResult { seq: request_id & !super::COMMAND_BIT, ok, result });
         let request = match kind {
             kind::LOGIN => version.decode(body).map(Request::Login),
             kind::HEARTBEAT => Ok(Request::Heartbeat),
             kind::REPORT => version.decode(body.clone()).map(|device::Report { boot_id, priority, .. }| {
                 Request::Report(RawReport { boot_id, request_id, priority, version: version as u32, raw: body })
             }),
-            kind::ACK | kind::ERROR if request_id == 0 => Ok(Request::Nothing),
+            kind::ACK | kind::ERROR if request_id & super::COMMAND_BIT == 0 => Ok(Request::Nothing),
             kind::ACK => version.decode(body).map(|outcome: device::Outcome| {
                 finish(
                     outcome.ok.unwrap_or(true),
@@ -69,27 +68,13 @@ impl Device {
             kind::ERROR => version.decode(body).map(|error: device::Error| {
                 finish(false, serde_json::json!({ "code": error.code, "message": error.message }).to_string())
             }),
-            kind::CHUNK => version.decode(body).map(|chunk| self.budget_chunk(chunk, config)),
+            kind::CHUNK => version.decode(body).map(|chunk| match &mut self.chunks {
+                Some(budget) => budget.admit(chunk, size, config.devices.file_bytes_per_second),
+                None => Request::Chunk(chunk),
+            }),
             other => Err(format!("a device does not send frames of type {other}")),
         };
         request.unwrap_or_else(|why| Request::Refused(Error::new(ErrorCode::Invalid, why)))
-    }
-
-    /// A chunk that is over the rate is refused rather than waited for, which would hold up the frames behind it.
-    fn budget_chunk(&mut self, chunk: Chunk, config: &Config) -> Request {
-        let (per_second, now) = (config.devices.file_bytes_per_second, Instant::now());
-        let rate = Rate::per_second(per_second, per_second);
-        let wait = self.chunks.wait(0, rate, now);
-        if !wait.is_zero() {
-            return Request::Refused(Error::new(ErrorCode::RateLimited, "files are going too fast").retry_after(wait));
-        }
-        let wanted = match (chunk.file.is_empty(), chunk.length) {
-            (true, _) => 0,
-            (false, 0) => CHUNK_COST.1,
-            (false, length) => length.min(CHUNK_COST.1),
-        };
-        self.chunks.spend((wanted + chunk.data.len() as u32).max(CHUNK_COST.0).into(), rate, now);
-        Request::Chunk(chunk)
     }
 
     pub(super) fn serve(&mut self, id: u64, request: Request, peer: Peer) -> Result<(), Ending> {
@@ -108,6 +93,7 @@ impl Device {
                 return Ok(());
             }
             Request::Refused(error) => (&counters.unknown, Err(error)),
+            Request::EarlyChunk(error) => (&counters.chunk, Err(error)),
             // A throttled device is still slowed, but its alarms and its answers get through.
             Request::Report(report) => {
                 let priority = report.priority();

@@ -12,6 +12,7 @@ use clap::Args;
 use futures_util::{FutureExt as _, StreamExt as _, TryStreamExt as _, stream};
 use im_auth::signature::{device_login_text, sign_hex};
 use im_core::codec::device::{Frame, MAX_BODY_BYTES, kind};
+use im_load::{Figures, Ledger, Streams, Writer, progress};
 use im_proto::{
     device::{self, Version},
     now_ms,
@@ -24,12 +25,7 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 
-use super::{
-    Figures, Load,
-    ledger::{Ledger, Streams},
-    traffic::{Writer, drive},
-};
-use crate::progress;
+use super::Load;
 
 #[derive(Args)]
 pub(crate) struct Devices {
@@ -62,7 +58,7 @@ impl Devices {
         let addresses =
             if setup.url.is_empty() { vec![crate::dev::addresses_in_use(config)?.tcp] } else { setup.url.clone() };
         let api = Api(reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(30)).build()?, api_url, config);
-        let (ledger, prefix) = (Arc::new(Ledger::new()), format!("bench-{:08x}-", rand::random::<u32>()));
+        let (ledger, prefix) = (Arc::new(Ledger::default()), format!("bench-{:08x}-", rand::random::<u32>()));
 
         let bar = progress("connecting", setup.connections.into());
         let connect = async |index: usize| {
@@ -75,7 +71,7 @@ impl Devices {
         };
         let writers = stream::iter(0..setup.connections as usize).map(connect).buffered(64).try_collect().await?;
         bar.finish_and_clear();
-        let mut figures = drive(&self.load, &ledger, writers).await?;
+        let mut figures = self.load.drive(&ledger, writers).await?;
 
         // A report has been delivered when it can be read back.
         ledger.expected.store(ledger.acked.load(Relaxed), Relaxed);

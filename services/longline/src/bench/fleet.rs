@@ -8,18 +8,13 @@ use std::{
 use anyhow::{Context as _, anyhow, ensure};
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 use im_client::{Client, MemoryStorage, Options, Target, Update, Updates};
+use im_load::{Figures, Ledger, Streams, progress, show_progress};
 use im_proto::v1::{Close, Content};
 use im_runtime::Config;
 use tokio::{sync::oneshot, task::JoinSet};
 
-use super::{
-    Figures, Setup,
-    ledger::{Ledger, Streams},
-};
-use crate::{
-    progress,
-    talk::{TOKEN_LIFETIME, gateway_urls, is_final},
-};
+use super::Setup;
+use crate::talk::{TOKEN_LIFETIME, gateway_urls, is_final};
 
 /// Well under the connections that one address may have open before they log in.
 const CONNECTING_AT_ONCE: usize = 256;
@@ -46,7 +41,7 @@ impl Fleet {
         );
         let mut fleet = Self {
             clients: Vec::new(),
-            ledger: Arc::new(Ledger::new()),
+            ledger: Arc::new(Ledger::default()),
             prefix: format!("bench-{:08x}-", rand::random::<u32>()),
             urls: gateway_urls(setup.url.clone(), config)?,
             tokens: Vec::new(),
@@ -127,17 +122,6 @@ impl Fleet {
     async fn close(&mut self) {
         stream::iter(self.clients.drain(..)).for_each_concurrent(CONNECTING_AT_ONCE, Client::close).await;
         self.listeners.shutdown().await;
-    }
-}
-
-/// Returns after `time`.
-pub(super) async fn show_progress(ledger: &Ledger, time: Duration) {
-    let (bar, started) = (progress("running", time.as_secs()), tokio::time::Instant::now());
-    for second in 1..=time.as_secs() {
-        let before = ledger.delivered.load(Relaxed);
-        tokio::time::sleep_until(started + Duration::from_secs(second)).await;
-        bar.set_position(second);
-        bar.set_message(format!("s, {} delivered a second", ledger.delivered.load(Relaxed) - before));
     }
 }
 

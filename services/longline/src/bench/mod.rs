@@ -2,18 +2,18 @@
 
 mod devices;
 mod fleet;
-mod ledger;
-mod meter;
+
 mod scale;
 mod traffic;
 
 use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
+use im_load::{Figures, Ledger, Meter, Pace, Writer, figures, rounded};
 use im_runtime::Config;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use self::{fleet::Fleet, meter::Meter};
+use self::fleet::Fleet;
 
 #[derive(Subcommand)]
 pub(crate) enum Mode {
@@ -80,7 +80,7 @@ pub(crate) struct Load {
     /// Messages a second, from all clients together. 0 is flat out
     #[arg(long, default_value_t = 0)]
     rate: u32,
-    /// Flat out, how many unacked messages each client keeps
+    /// Flat out, how many unacked messages each client keeps. At a rate, how many it sends in a row
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     in_flight: u32,
     /// Bytes of text in a message
@@ -91,14 +91,11 @@ pub(crate) struct Load {
     receipts: bool,
 }
 
-type Figures = Map<String, Value>;
-
-fn figures(object: Value) -> Figures {
-    if let Value::Object(figures) = object { figures } else { Figures::new() }
-}
-
-fn rounded(number: f64) -> f64 {
-    (number * 100.0).round() / 100.0
+impl Load {
+    async fn drive(&self, ledger: &Ledger, writers: Vec<Writer>) -> anyhow::Result<Figures> {
+        let pace = Pace { rate: self.rate, in_flight: self.in_flight, seconds: self.setup.seconds };
+        pace.drive(writers, ledger, &Meter::new(&self.setup.pids)?).await
+    }
 }
 
 impl Mode {

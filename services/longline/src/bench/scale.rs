@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context as _, ensure};
 use clap::Args;
 use im_chat::{Actor, Found, Read, Settings, Store as _, Write, limits::USERS_PER_EVENT};
+use im_load::{Figures, progress, rounded};
 use im_proto::{
     ConversationId, now_ms,
     v1::{self, Content, Error, Reply, command, content::Kind, query},
@@ -14,9 +15,6 @@ use im_proto::{
 use im_runtime::Config;
 use im_store::Database;
 use serde_json::json;
-
-use super::{Figures, rounded};
-use crate::progress;
 
 const SAMPLES: usize = 101;
 

@@ -1,23 +1,15 @@
-//! Sending, flat out or at a set rate.
+//! Direct and group messages.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use futures_util::{FutureExt as _, StreamExt as _, future::BoxFuture, stream::FuturesUnordered};
+use futures_util::FutureExt as _;
 use im_chat::limits::USERS_PER_EVENT;
 use im_client::{Client, Target};
+use im_load::{Figures, Writer};
 use im_proto::v1::{Content, GroupCreated, Users, content::Kind};
 use im_runtime::Config;
 
-use super::{
-    Figures, Load,
-    fleet::{Fleet, show_progress},
-    ledger::Ledger,
-    meter::Meter,
-};
+use super::{Load, fleet::Fleet};
 
 pub(super) async fn direct(load: &Load, recipients: usize, config: &Config) -> anyhow::Result<Figures> {
     let fleet = Fleet::connect(&load.setup, load.receipts, config).await?;
@@ -29,7 +21,7 @@ pub(super) async fn direct(load: &Load, recipients: usize, config: &Config) -> a
         }
         writer(&fleet, sender, others.into_iter().map(|other| Target::User(fleet.user(other))).collect(), 1, load.size)
     });
-    let mut figures = drive(load, &fleet.ledger, writers.collect()).await?;
+    let mut figures = load.drive(&fleet.ledger, writers.collect()).await?;
     figures.insert("mode".into(), "direct".into());
     figures.extend(fleet.finish().await);
     Ok(figures)
@@ -46,14 +38,11 @@ pub(super) async fn group(load: &Load, senders: usize, offline: usize, config: &
     tokio::time::sleep(Duration::from_secs(1)).await;
     let writers =
         (0..senders.min(count)).map(|sender| writer(&fleet, sender, vec![group.clone()], count as u64 - 1, load.size));
-    let mut figures = drive(load, &fleet.ledger, writers.collect()).await?;
+    let mut figures = load.drive(&fleet.ledger, writers.collect()).await?;
     figures.extend([("mode".into(), "group".into()), ("members".into(), (count + offline).into())]);
     figures.extend(fleet.finish().await);
     Ok(figures)
 }
-
-/// Sends a message that was due at the given time. The future ends with its ack.
-pub(super) type Writer = Box<dyn FnMut(Instant) -> BoxFuture<'static, ()> + Send>;
 
 fn writer(fleet: &Fleet, sender: usize, targets: Vec<Target>, receivers: u64, size: usize) -> Writer {
     let (client, ledger): (Client, _) = (fleet.clients[sender].clone(), fleet.ledger.clone());
@@ -67,37 +56,4 @@ fn writer(fleet: &Fleet, sender: usize, targets: Vec<Target>, receivers: u64, si
             .map(move |outcome| ledger.answered(outcome, due, receivers))
             .boxed()
     })
-}
-
-pub(super) async fn drive(load: &Load, ledger: &Arc<Ledger>, mut writers: Vec<Writer>) -> anyhow::Result<Figures> {
-    let (meter, time) = (Meter::new(&load.setup.pids)?, Duration::from_secs(load.setup.seconds));
-    let (cpu, started) = (meter.cpu(), Instant::now());
-    if load.rate == 0 {
-        for mut write in writers {
-            let mut unacked: FuturesUnordered<_> = (0..load.in_flight).map(|_| write(Instant::now())).collect();
-            tokio::spawn(async move {
-                while unacked.next().await.is_some() {
-                    unacked.extend((started.elapsed() < time).then(|| write(Instant::now())));
-                }
-            });
-        }
-    } else {
-        let (rate, executor) = (u64::from(load.rate), tokio::runtime::Handle::current());
-        // A thread of its own: the runtime's timers tick once a millisecond, which would count as latency.
-        let pace = move || {
-            for (number, turn) in (0..rate * time.as_secs()).zip((0..writers.len()).cycle()) {
-                let due = started + Duration::from_secs_f64(number as f64 / rate as f64);
-                std::thread::sleep(due.saturating_duration_since(Instant::now()));
-                executor.spawn(writers[turn](due));
-            }
-        };
-        tokio::join!(tokio::task::spawn_blocking(pace), show_progress(ledger, time)).0?;
-    }
-    if load.rate == 0 {
-        show_progress(ledger, time).await;
-    }
-    ledger.settle().await;
-    let mut figures = ledger.rates(started.elapsed());
-    meter.report_cpu(cpu, "message", ledger.acked.load(Relaxed), &mut figures);
-    Ok(figures)
 }

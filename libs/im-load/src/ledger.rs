@@ -13,9 +13,9 @@ use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Figures, figures, rounded};
+use crate::{Figures, figures, rounded};
 
-pub(super) struct Ledger {
+pub struct Ledger {
     origin: Instant,
     pub sent: AtomicU64,
     pub acked: AtomicU64,
@@ -32,10 +32,10 @@ pub(super) struct Ledger {
 
 /// What one receiver has had from each sender: the next number, and those that were passed over.
 #[derive(Default)]
-pub(super) struct Streams(HashMap<u64, (u64, BTreeSet<u64>)>);
+pub struct Streams(HashMap<u64, (u64, BTreeSet<u64>)>);
 
-impl Ledger {
-    pub fn new() -> Self {
+impl Default for Ledger {
+    fn default() -> Self {
         let histogram = || Mutex::new(Histogram::new_with_max(3_600_000_000, 3).expect("the bounds are valid"));
         let [sent, acked, failed, expected, delivered, disconnects, doubled, out_of_order] = Default::default();
         let (origin, ack_micros, delivery_micros) = (Instant::now(), histogram(), histogram());
@@ -53,7 +53,9 @@ impl Ledger {
             delivery_micros,
         }
     }
+}
 
+impl Ledger {
     /// The text of message `number` from `sender` in one conversation.
     pub fn compose(&self, sender: usize, number: u64, due: Instant, size: usize) -> String {
         self.sent.fetch_add(1, Relaxed);
@@ -148,7 +150,7 @@ mod tests {
 
     #[test]
     fn each_kind_of_fault_is_counted() {
-        let (ledger, mut streams) = (Ledger::new(), Streams::default());
+        let (ledger, mut streams) = (Ledger::default(), Streams::default());
         let texts: Vec<_> = (0..5).map(|number| ledger.compose(7, number, Instant::now(), 128)).collect();
         texts.iter().for_each(|_| ledger.answered(Ok::<_, String>(()), Instant::now(), 1));
         [0, 2, 1, 1, 4].into_iter().for_each(|number| ledger.received(&texts[number], &mut streams));

@@ -4,9 +4,9 @@ use std::{fs, time::Duration};
 
 use anyhow::ensure;
 
-use super::{Figures, rounded};
+use crate::{Figures, rounded};
 
-pub(super) struct Meter(Vec<u32>);
+pub struct Meter(Vec<u32>);
 
 impl Meter {
     pub fn new(pids: &[u32]) -> anyhow::Result<Self> {
@@ -27,9 +27,18 @@ impl Meter {
 
     /// Proportional set sizes, so that shared pages count once.
     pub fn memory(&self) -> Vec<i64> {
+        self.pages("Pss:")
+    }
+
+    /// Without the pages of files, such as the program's own, whose share changes as other processes come and go.
+    pub fn heap(&self) -> Vec<i64> {
+        self.pages("Anonymous:")
+    }
+
+    fn pages(&self, field: &str) -> Vec<i64> {
         self.total(|pid| {
             let text = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-            let kibibytes = text.lines().find_map(|line| line.strip_prefix("Pss:"))?.split_whitespace().next()?;
+            let kibibytes = text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
             Some(kibibytes.parse::<i64>().ok()? * 1024)
         })
     }
@@ -45,14 +54,15 @@ impl Meter {
     }
 
     fn total(&self, measure: impl Fn(u32) -> Option<i64>) -> Vec<i64> {
-        let all = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let parents: Vec<(u32, i64)> = all.filter_map(|pid| Some((pid, stat(pid)?[0]))).collect();
-        let family = |root: u32| parents.iter().filter(move |(pid, parent)| *pid == root || *parent == i64::from(root));
-        self.0.iter().map(|root| family(*root).filter_map(|(pid, _)| measure(*pid)).sum()).collect()
+        self.0.iter().map(|root| family(*root).into_iter().filter_map(&measure).sum()).collect()
     }
+}
+
+/// A process, and then its children.
+pub fn family(root: u32) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten();
+    let all = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    [root].into_iter().chain(all.filter(|pid| stat(*pid).is_some_and(|fields| fields[0] == i64::from(root)))).collect()
 }
 
 /// The numbers in `/proc/PID/stat`, from the parent's id on.
