@@ -52,8 +52,11 @@ class Connection:
 
     def take(self, wanted):
         """The first frame that is wanted. Those before it are held for later."""
+        # Heartbeats and resent commands would keep the socket's own timeout from ever passing.
+        deadline = time.monotonic() + PATIENCE
         for index in itertools.count():
             if index == len(self.held):
+                assert time.monotonic() < deadline, f"waited {PATIENCE} s, and got only {self.held[-3:]}"
                 found = self.read()
                 assert found, f"the connection closed after {self.held}"
                 self.held.append(found)

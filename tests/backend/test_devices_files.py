@@ -111,6 +111,23 @@ def test_chunks_over_the_rate_are_refused_and_hold_nothing_up(deploy):
     assert all(each.body["retry_after_ms"] for each in others)
 
 
+def test_a_refused_chunk_does_not_spend_the_budget_of_reports(deploy):
+    longline = deploy("sqlite", {"devices": {"file_bytes_per_second": 100}, "limits": {"user_request_burst": 5}})
+    connection = Device(longline).connect()
+    assert connection.chunk(**part(CONTENT, 0, 50_000))["offset"] == 50_000
+    ids = [connection.send(CHUNK, **part(CONTENT, 50_000, 50_100)) for _ in range(100)]
+    assert {connection.answer(request_id).body["code"] for request_id in ids} == {"rate_limited"}
+    assert connection.report("not held up")
+    assert longline.gateways[0].metric("connect_slowed_total") == 0
+
+
+def test_an_exempt_address_has_no_chunk_budget(deploy):
+    longline = deploy("sqlite", {"devices": {"file_bytes_per_second": 100}, "limits": {"exempt": ["127.0.0.1"]}})
+    connection, file = Device(longline).connect(), publish(longline, CONTENT)
+    chunks = [connection.call(CHUNK, file=file["id"], offset=offset) for offset in range(0, len(CONTENT), 64 * KIB)]
+    assert b"".join(chunk["data"] for chunk in chunks) == CONTENT
+
+
 def test_a_flood_of_chunk_requests_does_not_get_ahead_of_a_command(deploy):
     longline = deploy("sqlite", "devices.file_bytes_per_second = 1_000_000_000")
     device, file = Device(longline), publish(longline, CONTENT)
@@ -120,13 +137,3 @@ def test_a_flood_of_chunk_requests_does_not_get_ahead_of_a_command(deploy):
     connection.call(ACK, connection.command().id)
     kinds = [connection.answer(each).kind for each in range(2, 202)]
     assert 0 < kinds.count(CHUNK) < kinds.count(ERROR)
-
-
-def test_an_upload_that_waits_when_told_does_not_slow_the_rest_of_the_connection(deploy):
-    longline = deploy("sqlite")
-    device, content = Device(longline), random.Random(2).randbytes(3 * KIB * KIB)
-    connection, named = device.connect(), naming(content)
-    for start in range(0, len(content), 128 * KIB):
-        connection.chunk(**part(content, start, start + 128 * KIB))
-    assert device.events("device_file")[0]["file"].items() >= named.items()
-    assert longline.gateways[0].metric("connect_slowed_total") == 0

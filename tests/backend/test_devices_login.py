@@ -1,6 +1,7 @@
 """Registering devices, and who gets in."""
 
 import re
+import time
 
 import pytest
 from device_client import Connection, Device, now_ms, reading
@@ -117,6 +118,15 @@ def test_a_rekey_closes_the_connection_and_ends_the_old_secret(longline):
     assert device.refusal()["code"] == "unauthenticated"
     device.secret = secret
     assert device.connect(-1).report("with the new secret")
+
+
+def test_the_order_to_close_spares_a_login_with_the_new_secret(longline):
+    device = Device(longline)
+    device.secret = longline.api.post(f"{device.path}/rekey")["secret"]
+    connection = device.connect(-1)
+    # Gateways get each order again from the journal, about a second later.
+    time.sleep(2.5)
+    assert connection.report("still here")
 
 
 def test_a_disabled_device_stays_out_until_it_is_enabled(longline):

@@ -161,7 +161,7 @@ def test_a_device_over_its_rate_is_told_to_slow_down_but_its_alarms_pass(deploy)
     assert connection.report("after the wait")
 
 
-def test_retention_goes_by_the_time_of_receipt_and_holds_up_no_command(deploy):
+def test_retention_goes_by_the_time_of_receipt_and_spares_open_commands(deploy):
     longline = deploy("sqlite", "retention = { devices = '300ms', interval = '200ms' }")
     waiting, device = Device(longline), Device(longline)
     for number in range(20):
@@ -173,5 +173,8 @@ def test_retention_goes_by_the_time_of_receipt_and_holds_up_no_command(deploy):
     until("the second report to go", lambda: not device.reports())
 
     connection = waiting.connect()
-    newest = waiting.order("newest")
-    assert connection.take(lambda found: found.body.get("id") == newest).body["data"] == "newest"
+    commands = [connection.command() for _ in range(20)]
+    assert [command.body["data"] for command in commands] == list(range(20))
+    for command in commands:
+        connection.call(ACK, command.id)
+    until("the finished commands to go", lambda: not waiting.events("command"))
