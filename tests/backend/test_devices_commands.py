@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+
 from device_client import Device
 from device_codec import ACK, ERROR, VERSIONS
 from support.waiting import until

@@ -4,6 +4,7 @@ import random
 import sys
 
 import pytest
+
 from device_client import Device, publish, uploaded
 from support.processes import ROOT, Process
 from support.waiting import until

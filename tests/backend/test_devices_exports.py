@@ -5,6 +5,7 @@ import json
 
 import nats
 import pytest
+
 from device_client import Device, part
 from device_codec import ACK
 from support.api import unique

@@ -5,6 +5,7 @@ import random
 import zlib
 
 import pytest
+
 from device_client import Device, naming, part, publish, uploaded
 from device_codec import ACK, CHUNK, ERROR, VERSIONS
 

@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+
 from device_client import Connection, Device, reading
 from device_codec import ACK, COMMAND, ERROR, HEADER, HEARTBEAT, LOGIN, REPORT, VERSIONS, frame
 from support.processes import ROOT

@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+
 from device_client import Connection, Device, now_ms, reading
 from device_codec import ERROR, LOGIN, REPORT, VERSIONS
 from support.api import unique

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+
 from device_client import Device, now_ms, reading
 from device_codec import ACK, REPORT, VERSIONS, encode, frame
 from support.waiting import until
