@@ -34,8 +34,11 @@ test("reply, reaction, edit and recall show live, and again from history", async
   await alice.chatWith("bob");
   await bob.chatWith("alice");
   await alice.say("Lunch at 12?", "Wrong chat");
+  // A row that arrives moves the others from under the pointer.
+  await expect(bob.texts).toHaveCount(2);
   await bob.act("Lunch", "Reply");
   await bob.say("Make it later");
+  await expect(bob.log.locator("[data-seq] .text")).toHaveCount(3);
   await bob.act("Lunch", "React");
   await bob.click("👍");
   await alice.click("👍 1");
@@ -58,6 +61,8 @@ test("reply, reaction, edit and recall show live, and again from history", async
 test("a group of three talks, and its owner manages it", async ({ signIn }) => {
   const [alice, bob, carol] = [await signIn("alice"), await signIn("bob"), await signIn("carol")];
   await alice.createGroup("Team", "bob, carol");
+  await alice.click("Details");
+  await expect(alice.page.getByLabel("Manage bob")).toBeVisible();
   await alice.say("Welcome @bob");
   await expect(bob.conversation("Team").getByLabel("1 unread")).toHaveText("@ 1");
   for (const [tab, text] of [[bob, "Thanks"] as const, [carol, "Hi all"] as const]) {
@@ -67,7 +72,6 @@ test("a group of three talks, and its owner manages it", async ({ signIn }) => {
   }
   for (const tab of [alice, bob, carol]) await expect(tab.texts).toHaveText(["Welcome @bob", "Thanks", "Hi all"]);
 
-  await alice.click("Details");
   await alice.page.getByLabel("Group name").fill("Crew");
   await alice.click("Rename");
   await expect(bob.header).toContainText("Crew");

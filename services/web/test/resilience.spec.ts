@@ -25,13 +25,19 @@ test("the server is killed in mid-conversation, and nothing is lost or doubled",
   await expect(bob.texts).toHaveText(texts);
 });
 
-test("a reload keeps an unsent message, and does not double one whose ack was lost", async ({ signIn, link }) => {
+test("a reload keeps an unsent message, and does not double one whose ack was lost", async ({
+  signIn,
+  link,
+  server,
+}) => {
   const alice = await signIn("alice");
   await alice.chatWith("bob");
   await alice.say("Stored");
   await expect(alice.log.getByRole("img", { name: "Sent" })).toBeVisible();
   link.set("deaf");
   await alice.say("Unacked");
+  const stored = () => server.api("GET", "/v1/users/bob/conversations");
+  await expect.poll(stored).toMatchObject({ conversations: [{ last_seq: 2 }] });
   link.set("cut");
   await alice.say("Unsent");
 
