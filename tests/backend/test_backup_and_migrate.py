@@ -179,3 +179,30 @@ def test_migrate_refuses_a_running_source_and_a_target_in_use(deploy):
     target.kill()
     assert "not empty" in refusal()
     assert [event["text"] for event in target.start().api.events(chat)] == ["in PostgreSQL"]
+
+
+def test_an_endpoint_misses_nothing_of_a_long_journal_that_it_had_not_read_before_the_move(deploy, receivers):
+    receiver = receivers()
+    endpoints = [receiver.settings(types=["message"])]
+    source = deploy(config={"webhooks": endpoints})
+    # While it is out of the configuration, its place in the journal is kept.
+    source.configure({"webhooks": []})
+    source.restart()
+    # The journal names who joins, so these fill more than a page of it.
+    for _ in range(5):
+        source.api.group(*(f"{index:0128}" for index in range(1_000)))
+    users = [f"user-{index}" for index in range(12)]
+    source.api.post("/v1/notices", {"from": "alice", "users": users, "text": "before"})
+    source.kill()
+
+    target = deploy("postgres", start=False)
+    result = source.cli("migrate", "--to", target.config["database"]["url"])
+    assert result.returncode == 0, result.stderr
+    # These go to other partitions than the one that holds the old journal.
+    results = target.start().api.post("/v1/notices", {"from": "alice", "users": users, "text": "after"})["results"]
+    target.configure({"webhooks": endpoints})
+    target.restart()
+    for ack in (each["ack"] for each in results):
+        receiver.wait_for(id=ack["id"])
+        heard = without_repeats(receiver.items(conversation=ack["conversation"]))
+        assert [event["text"] for event in heard] == ["before", "after"]
