@@ -40,6 +40,17 @@ def test_devices_have_a_heartbeat_of_their_own(deploy):
     assert user.output().count("connected as") == 1
 
 
+def test_a_device_that_stops_reading_is_closed_and_gets_its_commands_later(deploy):
+    longline = deploy("sqlite", {"connect": {"send_buffer_bytes": 4096}, "limits": {"slow_timeout": "2s"}})
+    device, bystander = Device(longline), Device(longline).connect()
+    stalled, ids = device.connect(), [device.order("x" * 200_000) for _ in range(4)]
+    until("the close", lambda: longline.gateways[0].metric("closes_total", reason="slow_reader"))
+    stalled.close()
+    assert bystander.is_served()
+    connection = device.connect()
+    assert [connection.command().body["id"] for _ in ids] == ids
+
+
 def test_a_full_gateway_refuses_a_device_in_its_version(deploy):
     longline = deploy("sqlite", "limits.gateway_connections = 2")
     longline.tail("alice")
