@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use im_proto::v1::{Ack, Error, Event, Page};
+use im_proto::v1::{Ack, Error, Event};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -76,15 +76,18 @@ impl Api {
 
     /// A conversation's whole log, as it is stored.
     pub async fn log(&self, conversation: &str) -> Vec<Event> {
+        serde_json::from_value(self.log_as_json(conversation).await.into()).unwrap()
+    }
+
+    pub async fn log_as_json(&self, conversation: &str) -> Vec<Value> {
         let (mut events, mut after) = (Vec::new(), 0);
         loop {
             let page = self.get(&format!("/v1/conversations/{conversation}/events?limit=500&after={after}")).await;
-            let page: Page = serde_json::from_value(page).unwrap();
-            events.extend(page.events);
-            if !page.more {
+            events.extend_from_slice(page["events"].as_array().unwrap());
+            if page["more"] == false {
                 return events;
             }
-            after = page.last_seq;
+            after = page["last_seq"].as_u64().unwrap();
         }
     }
 }

@@ -3,7 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod api;
+pub mod compare;
 pub mod deployment;
+pub mod endurance;
+pub mod faults;
+pub mod load;
 pub mod process;
 pub mod proxy;
 pub mod servers;

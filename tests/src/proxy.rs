@@ -26,7 +26,7 @@ pub enum Flow {
     Deaf,
     /// Bytes towards the server wait, and those towards the client pass.
     Held,
-    /// What was held goes on.
+    /// What was held goes on. Neither end learns when the other closes.
     Released,
 }
 
@@ -125,9 +125,9 @@ async fn pump(
         inspect(&buffer[..size]);
         let now = *flow.wait_for(|flow| *flow != Flow::Held || !to_server).await.unwrap();
         let is_lost = matches!(now, Flow::Frozen | Flow::Cut) || (now == Flow::Deaf && !to_server);
-        if !is_lost && to.write_all(&buffer[..size]).await.is_err() {
+        if !is_lost && to.write_all(&buffer[..size]).await.is_err() && now != Flow::Released {
             return;
         }
     }
-    let _ = flow.wait_for(|flow| matches!(flow, Flow::Up | Flow::Released | Flow::Cut)).await;
+    let _ = flow.wait_for(|flow| matches!(flow, Flow::Up | Flow::Cut)).await;
 }

@@ -46,7 +46,7 @@ impl<'a> Gateway<'a> {
             leaves: Vec::new(),
             joins: Vec::new(),
             report: None,
-            status: Some(GatewayStatus::default()),
+            status: Some(GatewayStatus { name: id.to_string(), ..GatewayStatus::default() }),
         };
         let mut gateway = Self(directory, update);
         gateway.exchange(|_| {}).await.unwrap();

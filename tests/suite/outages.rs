@@ -202,16 +202,13 @@ async fn a_failover_loses_no_ack_and_old_sync_tokens_skip_nothing() {
         primary.ready().await;
     };
     assert!(tokio::join!(api.try_send("alice", "bob", "doubtful"), crash).0.is_err());
-    // The primary has it now, and shows it. The standby does not, so a retry must get no ack either.
+    // The primary has it now, and the standby does not. So it may be neither acked nor shown.
     let id = ConversationId::direct("alice", "bob");
-    until("it shows", async || {
-        api.try_get(&format!("/v1/conversations/{id}")).await.is_ok_and(|it| it["last_seq"] == 2)
-    })
-    .await;
+    assert_eq!(count(&primary.url(), "SELECT count(*) FROM events").await, 2);
     for _ in 0..2 {
         api.try_send("alice", "bob", "doubtful").await.unwrap_err();
+        api.try_get(&format!("/v1/conversations/{id}")).await.unwrap_err();
     }
-    open_bob().await.client.close().await;
 
     primary.process.kill();
     standby.ready().await;
@@ -222,8 +219,7 @@ async fn a_failover_loses_no_ack_and_old_sync_tokens_skip_nothing() {
     }
     let stored = api.log(&id.to_string()).await.into_iter().map(|event| event.client_msg_id);
     assert_eq!(stored.collect::<Vec<_>>(), ["safe", "other", "doubtful"]);
-    // Bob has seen a number 2 that no longer exists, so he must be given the new one.
-    assert!(open_bob().await.texts().ends_with(&["other".into(), "doubtful".into()]));
+    assert_eq!(open_bob().await.texts(), ["other", "doubtful"]);
 }
 
 on_both_setups!(every_ack_survives_killing_every_process_under_load);

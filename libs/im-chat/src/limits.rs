@@ -32,6 +32,8 @@ pub const REVOKED_DEVICES: usize = 1_000;
 pub const BANS: usize = 10_000;
 
 pub const ATTACHMENTS: usize = 10;
+/// A user's uploads that are in no message yet.
+pub const UNSENT_FILES: usize = 100;
 pub const OPEN_COMMANDS: usize = 1_000;
 /// How far a device's clock may be off.
 pub const LOGIN_WINDOW_MS: i64 = 5 * 60 * 1000;

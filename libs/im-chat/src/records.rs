@@ -405,6 +405,20 @@ impl Logged {
         }
     }
 
+    /// A message, with the body that this edit holds.
+    pub(crate) fn as_edited(&self, edit: Option<&Self>) -> v1::Event {
+        let mut event = self.event();
+        let kinds = event
+            .content
+            .as_mut()
+            .and_then(|content| content.kind.as_mut())
+            .zip(edit.and_then(|edit| edit.body.kind()));
+        if let Some((Kind::Message(message), Kind::Edit(edit))) = kinds {
+            (message.text, message.custom) = (edit.text.clone(), edit.custom.clone());
+        }
+        event
+    }
+
     pub(crate) fn ack(&self) -> v1::Ack {
         v1::Ack {
             conversation: self.conversation.to_string(),

@@ -68,6 +68,9 @@ pub async fn serve_http(listener: TcpListener, router: Router, stop: impl Future
     let serve = async {
         while let Ok(place) = places.clone().acquire_owned().await {
             let (socket, _) = accept(&listener).await;
+            // Frees the place of a client that has stopped reading its download.
+            #[cfg(target_os = "linux")]
+            let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(60)));
             let connection = builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
             let connection = connections.watch(connection);
             tokio::spawn(async move { (connection.await, place) });

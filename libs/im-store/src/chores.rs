@@ -59,11 +59,12 @@ impl Database {
         Ok(self.select(Call::one(next, key![after]), |row| Ok((FileId(row.id()?), row.record()?))).await?.pop())
     }
 
-    /// Up to 100 of a user's uploads that are in no message, and have not been abandoned by `now`.
+    /// As many as there may be of a user's uploads that are in no message, and have not been abandoned by `now`.
     pub async fn unsent_files(&self, owner: &str, now: i64) -> Result<Vec<FileId>> {
         let unsent =
-            sql!(Each, "SELECT id FROM files WHERE owner = $1 AND expires_at > 1 AND expires_at + 0 > $2 LIMIT 100");
-        self.select(Call::one(unsent, key![owner, now]), |row| row.id().map(FileId)).await
+            sql!(Each, "SELECT id FROM files WHERE owner = $1 AND expires_at > 1 AND expires_at + 0 > $2 LIMIT $3");
+        self.select(Call::one(unsent, key![owner, now, im_chat::limits::UNSENT_FILES]), |row| row.id().map(FileId))
+            .await
     }
 
     pub async fn files_to_remove(&self, before: i64) -> Result<Vec<(FileId, File)>> {

@@ -9,7 +9,13 @@ mod save;
 mod sql;
 mod sqlite;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use async_trait::async_trait;
 use im_chat::{Facts, Snapshot, Store, StoreError, Transaction, Writes};
@@ -32,6 +38,8 @@ pub struct Database {
     driver: Arc<dyn Driver>,
     id: Arc<str>,
     partitions: usize,
+    /// A body has been blanked or deleted since the last scrub.
+    unscrubbed: Arc<AtomicBool>,
 }
 
 impl Database {
@@ -50,12 +58,19 @@ impl Database {
         let identity = sql!(Each, "SELECT database_id FROM meta");
         let mut row =
             only(driver.begin(Access::Read).await?.run(vec![Call::one(identity, [])], Then::Commit).await?.pop())?;
-        Ok(Self { driver, id: row.text()?.into(), partitions: 1 })
+        Ok(Self { driver, id: row.text()?.into(), partitions: 1, unscrubbed: Arc::default() })
     }
 
     /// Chosen at random when the database was made.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Has recalled and expired bodies leave SQLite's write-ahead log too.
+    pub async fn scrub(&self) {
+        if self.unscrubbed.swap(false, Relaxed) && !self.driver.scrub().await.unwrap_or(false) {
+            self.unscrubbed.store(true, Relaxed);
+        }
     }
 
     /// Leaves an SQLite database as one file, which can be moved.
@@ -79,7 +94,7 @@ impl Database {
             Ok((row.text()?.into(), row.int()?))
         };
         let (id, partitions) = identify.await.map_err(OpenError::Unreachable)?;
-        Ok(Self { driver, id, partitions })
+        Ok(Self { driver, id, partitions, unscrubbed: Arc::new(true.into()) })
     }
 
     async fn begin(&self, access: Access) -> Result<Open> {
@@ -148,6 +163,8 @@ impl Transaction for Open {
     }
 
     async fn commit(mut self: Box<Self>, writes: &Writes) -> Result<()> {
-        self.session.run(save::plan(writes, self.partition, self.position), Then::Commit).await.map(drop)
+        self.session.run(save::plan(writes, self.partition, self.position), Then::Commit).await?;
+        self.database.unscrubbed.fetch_or(!writes.rewritten.is_empty() || !writes.expired.is_empty(), Relaxed);
+        Ok(())
     }
 }

@@ -20,6 +20,11 @@ pub(crate) trait Driver: Send + Sync {
         Ok(())
     }
 
+    /// Removes what has been overwritten from wherever the database still keeps it. `false` if that must wait.
+    async fn scrub(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Selects a string that changes when the database goes back in time, as at a failover.
     fn timeline(&self) -> &'static Statement;
 }

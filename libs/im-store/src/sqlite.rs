@@ -79,6 +79,16 @@ impl Driver for Sqlite {
         self.writer.lock().await.pragma_update(None, "journal_mode", "DELETE").map_err(failed)
     }
 
+    async fn scrub(&self) -> Result<bool> {
+        let writer = self.writer.clone().lock_owned().await;
+        let empty_log = move || {
+            // It waits for readers, and every write waits for it. A backup reads for long.
+            writer.busy_timeout(std::time::Duration::from_millis(50))?;
+            writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).map(|blocked: bool| !blocked)
+        };
+        tokio::task::spawn_blocking(empty_log).await.map_err(failed)?.map_err(failed)
+    }
+
     fn timeline(&self) -> &'static Statement {
         sql!(Each, "SELECT ''")
     }

@@ -25,6 +25,7 @@ pub(crate) fn start(service: &Arc<Service>) {
     tokio::spawn(trim_journal(service.clone()));
     tokio::spawn(crate::retention::run(service.clone()));
     tokio::spawn(sweep_files(service.clone()));
+    tokio::spawn(scrub(service.clone()));
     tokio::spawn(expire_commands(service.clone()));
 }
 
@@ -82,6 +83,13 @@ async fn sweep_files(service: Arc<Service>) {
         tokio::time::sleep(Duration::from_secs(2)).await;
         // A failure has been logged, and the next round takes up what is left.
         let _ = service.sweep_files().await;
+    }
+}
+
+async fn scrub(service: Arc<Service>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        service.database.scrub().await;
     }
 }
 

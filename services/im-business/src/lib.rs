@@ -135,5 +135,6 @@ impl Running {
         self.service.draining.cancel();
         let _ = tokio::time::timeout(self.service.runtime.owned_config().drain.in_flight, self.servers.wait()).await;
         self.service.engine.settle().await;
+        self.service.database.scrub().await;
     }
 }

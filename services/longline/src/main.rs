@@ -3,6 +3,7 @@
 mod bench;
 mod chat;
 mod data;
+mod describe;
 mod dev;
 mod server;
 mod talk;

@@ -10,9 +10,11 @@ use clap::Args;
 use im_client::{Client, Options, Recovery, Start, Target, Update, Updates};
 use im_proto::{
     UserId,
-    v1::{Close, CloseReason, Content, Event},
+    v1::{Close, CloseReason, Content},
 };
 use im_runtime::Config;
+
+use crate::describe::describe;
 
 pub(crate) const TOKEN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const SEND_TIME: Duration = Duration::from_secs(30);
@@ -167,34 +169,4 @@ async fn print(mut updates: Updates, json: bool) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// An event in one line for people. Nothing in it can drive the terminal.
-pub(crate) fn describe(event: &Event) -> String {
-    let sender = if event.sender.is_empty() { "(backend)" } else { &event.sender };
-    printable(&match event.message() {
-        Some(_) if event.recalled => format!("{sender}: (recalled)"),
-        Some(message) if message.text.is_empty() && event.replaced_by != 0 => {
-            format!("{sender}: (edited in #{})", event.replaced_by)
-        }
-        Some(message) => match &message.custom {
-            Some(custom) => format!("{sender}: {} ({})", message.text, custom.r#type),
-            None => format!("{sender}: {}", message.text),
-        },
-        None => format!("{sender} {}", serde_json::to_string(&event.content).unwrap_or_default()),
-    })
-}
-
-pub(crate) fn printable(text: &str) -> String {
-    text.chars()
-        .map(|character| {
-            if character == '\n' {
-                '↵'
-            } else if character.is_control() {
-                '\u{fffd}'
-            } else {
-                character
-            }
-        })
-        .collect()
 }

@@ -30,6 +30,7 @@ async fn behind_nginx_the_address_is_the_one_that_nginx_saw() {
         let configuration = include_str!("../../../deploy/nginx/nginx.conf")
             .replace("listen 80;", &format!("listen 127.0.0.1:{port};"))
             .replace("127.0.0.1:8085", &format!("127.0.0.1:{gateway}"))
+            .replace("include /etc/nginx/modules-enabled/*.conf;", "")
             .replace("server_tokens off;", &temporary.concat());
         std::fs::write(folder.join("nginx.conf"), configuration + "daemon off; pid nginx.pid; error_log stderr;")
             .unwrap();

@@ -24,7 +24,9 @@ fn certify(site: &Site) -> RootCertStore {
 }
 
 fn trusting(roots: &RootCertStore, version: &'static SupportedProtocolVersion) -> Arc<ClientConfig> {
-    ClientConfig::builder_with_protocol_versions(&[version])
+    ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+        .with_protocol_versions(&[version])
+        .unwrap()
         .with_root_certificates(roots.clone())
         .with_no_client_auth()
         .into()

@@ -28,8 +28,8 @@ pub struct Exported {
 
 #[derive(Debug, Clone, Default)]
 pub struct Unnoticed {
-    /// By the message's seq.
-    pub recipients: std::collections::BTreeMap<u64, Vec<Recipient>>,
+    /// In order, each with the body of its latest edit.
+    pub messages: Vec<(Event, Vec<Recipient>)>,
     /// Set if the group has further members.
     pub next: Option<String>,
 }
@@ -83,7 +83,7 @@ pub(super) fn unnoticed(facts: &Facts, range: &Range, after: &str) -> Outcome<Un
             .map(|user| Ok(facts.members.get((id, parse("user", user)?))?.as_ref().map(|row| (user, row))));
         gather(rows)?.into_iter().flatten().collect()
     };
-    let (events, _) = load(facts, range)?;
+    let ((events, _), mut recipients) = (load(facts, range)?, std::collections::BTreeMap::<_, Vec<_>>::new());
     let steps = members.into_iter().map(|(name, member)| {
         let seen = member.noticed.max(member.unread_after(conversation));
         let missed: Vec<_> = events
@@ -106,11 +106,21 @@ pub(super) fn unnoticed(facts: &Facts, range: &Range, after: &str) -> Outcome<Un
         for event in missed {
             let mentioned =
                 event.body.message().is_some_and(|message| message.mention_all || message.mentions.contains(name));
-            found.recipients.entry(event.seq).or_default().push(Recipient { mentioned, ..recipient.clone() });
+            recipients.entry(event.seq).or_default().push(Recipient { mentioned, ..recipient.clone() });
         }
         Ok(())
     });
     gather(steps)?;
+    let messages = events.iter().filter_map(|logged| Some((logged, recipients.remove(&logged.seq)?))).map(
+        |(logged, recipients)| {
+            let edit = match logged.body.replaced_by {
+                0 => None,
+                seq => facts.events.get((id, seq))?.as_ref(),
+            };
+            Ok((logged.as_edited(edit), recipients))
+        },
+    );
+    found.messages = gather(messages)?;
     Ok(found)
 }
 

@@ -99,12 +99,9 @@ impl<'a> View<'a> {
         let seq = self.member.outside.as_ref().map_or(self.conversation.last_message_seq, |out| out.last_message_seq);
         let load =
             |seq| if self.sees(seq) { self.facts.events.get((self.id, seq)).map(Option::as_ref) } else { Ok(None) };
-        let Some(mut event) = load(seq)?.map(|logged| logged.event()) else { return Ok(None) };
-        let edit = load(event.replaced_by)?.and_then(|edit| edit.body.kind());
+        let Some(logged) = load(seq)? else { return Ok(None) };
+        let mut event = logged.as_edited(load(logged.body.replaced_by)?);
         if let Some(Kind::Message(message)) = event.content.as_mut().and_then(|content| content.kind.as_mut()) {
-            if let Some(Kind::Edit(edit)) = edit {
-                (message.text, message.custom) = (edit.text.clone(), edit.custom.clone());
-            }
             message.text.truncate(message.text.floor_char_boundary(PREVIEW_BYTES));
             message.custom.iter_mut().for_each(|custom| custom.data.clear());
             message.mentions.clear();

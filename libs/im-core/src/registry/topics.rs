@@ -30,12 +30,15 @@ struct Member {
 }
 
 impl Topics {
-    fn subscribe(&mut self, id: ConversationId, link: &Arc<Link>, after: u64, verified: u64) {
+    /// Returns whether this is news.
+    fn subscribe(&mut self, id: ConversationId, link: &Arc<Link>, after: u64, verified: u64) -> bool {
         let members = self.members.entry(id).or_default();
-        if members.get(&link.id).is_none_or(|member| member.verified < verified) {
+        let is_news = members.get(&link.id).is_none_or(|member| member.verified < verified);
+        if is_news {
             members.insert(link.id, Member { link: link.clone(), after, verified });
             self.by_link.entry(link.id).or_default().insert(id);
         }
+        is_news
     }
 
     pub fn unsubscribe(&mut self, id: ConversationId, link: u64) {
@@ -78,7 +81,7 @@ impl Registry {
             for Subscription { conversation, as_of } in subscriptions {
                 ConversationId::try_from(&conversation[..])
                     .into_iter()
-                    .for_each(|id| self.topics.subscribe(id, link, *as_of, *as_of));
+                    .for_each(|id| _ = self.topics.subscribe(id, link, *as_of, *as_of));
             }
         }
     }
@@ -90,7 +93,10 @@ impl Registry {
     /// The first half of a membership change, before its event is forwarded.
     pub(super) fn admit_joined(&mut self, id: ConversationId, topic: &Topic, seq: u64) {
         for link in topic.joined.iter().filter_map(|user| self.users.get(user.as_str())).flatten() {
-            self.topics.subscribe(id, link, seq.saturating_sub(1), seq);
+            if self.topics.subscribe(id, link, seq.saturating_sub(1), seq) {
+                // Later events may have been pushed first, when this connection was not yet in their audience.
+                link.request_sync();
+            }
         }
     }
 

@@ -36,6 +36,11 @@ const BEGIN_WRITE: &str = begin!(
      SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 );
 
+/// A primary that has restarted shows commits that its standby may lack, and a failover would take
+/// those back. Once a later commit has gone through, the standby has them. A restart ends every
+/// connection, so each new one commits something before it reads.
+const AWAIT_STANDBY: &str = "UPDATE meta SET database_id = database_id";
+
 /// A frozen instance holds its head past every server-side timeout. It shows as a session that
 /// blocks a writer while it waits for its own client.
 const END_FROZEN_WRITERS: &str = "
@@ -68,6 +73,9 @@ impl Transaction {
         calls: &[Call],
         then: Then,
     ) -> std::result::Result<Vec<Answer>, Error> {
+        if begin && self.access == Access::Read && Object::metrics(client).recycle_count == 0 {
+            client.batch_execute(AWAIT_STANDBY).await?;
+        }
         let mut requests = Vec::with_capacity(calls.len());
         for (index, call) in calls.iter().enumerate().filter(|(_, call)| call.keys > 0) {
             let (text, types) = translate(call);

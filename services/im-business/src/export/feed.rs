@@ -1,6 +1,6 @@
 //! What an export sends for a range of events.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures_util::{StreamExt as _, stream};
 use im_chat::{
@@ -15,6 +15,9 @@ use crate::Service;
 
 /// Under the 100 KB that web frameworks take by default, unless one event alone is larger.
 const BATCH_BYTES: usize = 96 * 1024;
+/// After this many tries of one request its events are read again, so that a recalled body does not linger.
+const TRIES: u32 = 5;
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Feed {
@@ -63,7 +66,8 @@ impl Export {
             let events = service.read::<Exported>(Read::Export(range.clone()));
             async move { (range, events.await) }
         });
-        let (mut loaded, mut batch, mut delivered) = ((&mut loaded).buffered(200), Batch::default(), Vec::new());
+        let (mut loaded, mut batch, mut delivered) =
+            ((&mut loaded).buffered(200), Batch { export: self, service, items: Vec::new(), bytes: 0 }, Vec::new());
         while let Some((range, exported)) = loaded.next().await {
             let Exported { kind, events, through } = exported?;
             let conversation = range.conversation;
@@ -78,7 +82,7 @@ impl Export {
                         .any(|name| name == "events" || event.kind().is_some_and(|kind| kind.name() == name))
                 };
                 for event in events.iter().filter(wanted) {
-                    batch.add(&self.sink, conversation, event, &WithKind { event, group_kind: &kind }).await?;
+                    batch.add(conversation, event, &WithKind { event, group_kind: &kind }).await?;
                 }
                 continue;
             }
@@ -86,54 +90,67 @@ impl Export {
             while let Some(user) = after {
                 let page: Unnoticed =
                     service.read(Read::Unnoticed(Range { last: through, ..range.clone() }, user)).await?;
-                for (event, recipients) in
-                    events.iter().filter_map(|event| Some((event, page.recipients.get(&event.seq)?)))
-                {
+                for (event, recipients) in &page.messages {
                     let push = Push {
                         conversation: &event.conversation,
                         seq: event.seq,
                         message: WithKind { event, group_kind: &kind },
                         recipients,
                     };
-                    batch.add(&self.sink, conversation, event, &push).await?;
+                    batch.add(conversation, event, &push).await?;
                 }
                 after = page.next;
             }
         }
-        batch.flush(&self.sink).await?;
+        batch.flush().await?;
         Ok(delivered)
+    }
+
+    pub(super) async fn back_off(&self, service: &Service, error: &anyhow::Error) {
+        service.metrics.failures.with("export").inc();
+        tracing::warn!(export = self.name, "cannot deliver: {error:#}");
+        let backoff =
+            (Duration::from_millis(250) * 2_u32.pow(self.failures.fetch_add(1, Relaxed).min(8))).min(MAX_BACKOFF);
+        tokio::time::sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
     }
 }
 
-#[derive(Default)]
-struct Batch {
+struct Batch<'a> {
+    export: &'a Export,
+    service: &'a Service,
     items: Vec<Item>,
     bytes: usize,
 }
 
-impl Batch {
-    async fn add(
-        &mut self,
-        sink: &Sink,
-        conversation: ConversationId,
-        event: &Event,
-        item: &impl Serialize,
-    ) -> anyhow::Result<()> {
+impl Batch<'_> {
+    async fn add(&mut self, conversation: ConversationId, event: &Event, item: &impl Serialize) -> anyhow::Result<()> {
         let json = serde_json::to_vec(item)?;
         if self.bytes + json.len() > BATCH_BYTES {
-            self.flush(sink).await?;
+            self.flush().await?;
         }
         self.bytes += json.len() + 1;
         self.items.push(Item { conversation, id: event.id.clone(), json });
         Ok(())
     }
 
-    async fn flush(&mut self, sink: &Sink) -> anyhow::Result<()> {
-        let items = std::mem::take(self).items;
-        match sink {
-            _ if items.is_empty() => Ok(()),
-            Sink::Webhook(endpoint) => endpoint.post_batch(items.iter().map(|item| &item.json[..])).await,
-            Sink::JetStream(stream) => stream.publish(&items).await,
+    /// Tries again by itself: a round of many requests would never get through an endpoint that fails now and then.
+    async fn flush(&mut self) -> anyhow::Result<()> {
+        let mut tries = 1;
+        while !self.items.is_empty() {
+            let sent = match &self.export.sink {
+                Sink::Webhook(endpoint) => endpoint.post_batch(self.items.iter().map(|item| &item.json[..])).await,
+                Sink::JetStream(stream) => stream.publish(&self.items).await,
+            };
+            match sent {
+                Ok(()) => {
+                    (self.items, self.bytes) = (Vec::new(), 0);
+                    self.export.failures.store(0, Relaxed);
+                }
+                Err(error) if tries == TRIES => return Err(error),
+                Err(error) => self.export.back_off(self.service, &error).await,
+            }
+            tries += 1;
         }
+        Ok(())
     }
 }

@@ -34,6 +34,8 @@ struct Export {
     types: Vec<String>,
     kinds: Vec<String>,
     sink: Sink,
+    /// Since the last delivery that worked.
+    failures: std::sync::atomic::AtomicU32,
 }
 
 enum Sink {
@@ -62,6 +64,7 @@ impl Exports {
                     types: vec!["events".into()],
                     kinds: Vec::new(),
                     sink,
+                    failures: 0.into(),
                 }
                 .into(),
             );
@@ -94,7 +97,9 @@ impl Exports {
         ];
         for (feed, name, _) in feeds.into_iter().filter(|(.., wanted)| *wanted) {
             let sink = Sink::Webhook(endpoint.clone());
-            self.durable.push(Export { name, feed, types: types.clone(), kinds: kinds.clone(), sink }.into());
+            self.durable.push(
+                Export { name, feed, types: types.clone(), kinds: kinds.clone(), sink, failures: 0.into() }.into(),
+            );
         }
         self.notices.extend(Notices::start(endpoint, types));
         Ok(name)

@@ -23,7 +23,6 @@ use crate::Service;
 const HOLD: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(100);
 const CONVERSATIONS_PER_BATCH: usize = 200;
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(super) async fn run(service: Arc<Service>, export: Arc<Export>) {
     let worker = Worker {
@@ -85,9 +84,17 @@ impl Worker<'_> {
         let (mut through, mut recent) = (after.clone(), VecDeque::new());
         loop {
             let request = ReadJournalRequest { after: Some(after.clone()), through: Some(through.clone()) };
-            let ReadJournalResponse { heads, entries, lost } = self.service.read(Read::Journal(request)).await?;
+            let ReadJournalResponse { heads, mut entries, lost } = self.service.read(Read::Journal(request)).await?;
             // The cursors are in the same database as the journal, so starting again from them is right.
             ensure!(!lost, "the database has gone back in time");
+            // After a move from SQLite, the first partition's journal has the earlier events of all the others.
+            if entries
+                .iter()
+                .rfind(|entry| entry.partition == 0)
+                .is_some_and(|last| Some(&last.position) < through.positions.first())
+            {
+                entries.retain(|entry| entry.partition == 0);
+            }
             let mut ranges: BTreeMap<ConversationId, Range> = BTreeMap::new();
             for entry in &entries {
                 for change in entry.changes.iter().filter(|change| change.last_seq > 0) {
@@ -117,19 +124,13 @@ impl Worker<'_> {
     /// Goes round the conversations, so that a busy one cannot starve the others.
     async fn work_off(&self) -> Infallible {
         const START: ConversationId = ConversationId([0; 16]);
-        let (mut after, mut failures) = (START, 0);
+        let mut after = START;
         loop {
             match self.deliver_batch(after).await {
-                Ok(Some(last)) => (after, failures) = (last, 0),
+                Ok(Some(last)) => after = last,
                 Ok(None) if after == START => self.grown.notified().await,
                 Ok(None) => after = START,
-                Err(error) => {
-                    self.service.metrics.failures.with("export").inc();
-                    tracing::warn!(export = self.export.name, "cannot deliver: {error:#}");
-                    let backoff = (Duration::from_millis(250) * 2_u32.pow(failures.min(8))).min(MAX_BACKOFF);
-                    tokio::time::sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
-                    failures += 1;
-                }
+                Err(error) => self.export.back_off(self.service, &error).await,
             }
         }
     }

@@ -6,13 +6,18 @@ mod download;
 mod pace;
 mod tus;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    io::{Seek as _, SeekFrom},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context as _, ensure};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt as _, TryStreamExt as _, stream};
 use im_chat::{
     Done, Extra, Write,
+    limits::UNSENT_FILES,
     records::{File, Part},
     write::files::Purpose,
 };
@@ -22,8 +27,8 @@ use im_proto::{
 };
 use im_runtime::Config;
 use object_store::{
-    ClientOptions, ObjectStore, ObjectStoreExt as _, RetryConfig, aws::AmazonS3Builder, local::LocalFileSystem,
-    path::Path,
+    ClientOptions, GetResultPayload, ObjectStore, ObjectStoreExt as _, RetryConfig, aws::AmazonS3Builder,
+    local::LocalFileSystem, path::Path,
 };
 
 pub(crate) use self::{download::routes as download_routes, tus::routes as upload_routes};
@@ -33,8 +38,11 @@ use crate::Service;
 pub const FILES_FOLDER: &str = "files";
 /// What an upload holds in memory.
 const PART_BYTES: usize = 2 * 1024 * 1024;
-/// A sender that has stalled for this long is taken to be gone.
+/// A sender that takes this long over [`TRICKLE_BYTES`] gives up its place. It can resume.
 const STALL: Duration = Duration::from_secs(30);
+const TRICKLE_BYTES: usize = 32 * 1024;
+/// What a download from disk holds in memory.
+const READ_BYTES: usize = 256 * 1024;
 
 pub(crate) struct Files {
     objects: Arc<dyn ObjectStore>,
@@ -100,6 +108,12 @@ impl Service {
         if described.size > settings.max_bytes {
             return Err(Error::new(ErrorCode::TooLarge, format!("a file is at most {} bytes", settings.max_bytes)));
         }
+        if let Purpose::Message { actor: im_chat::Actor::Client(user), .. } = &purpose {
+            let unsent = self.database.unsent_files(user, now_ms()).await.map_err(|error| self.store_failed(error))?;
+            if unsent.len() >= UNSENT_FILES {
+                return Err(Error::new(ErrorCode::Full, format!("at most {UNSENT_FILES} uploads can wait to be sent")));
+            }
+        }
         let expires_at = now_ms().saturating_add(settings.abandon_after.as_millis() as i64);
         let (id, write) = Write::create_file(purpose, File { expires_at, folder: rand::random(), ..described })?;
         Ok((id, file_of(self.write(write).await?)?))
@@ -124,7 +138,14 @@ impl Service {
     /// Stores a request's body, part by part. What arrives before it breaks off is kept.
     pub async fn receive_file(&self, id: FileId, mut file: File, body: axum::body::Body) -> Result<File, Error> {
         let (mut body, mut buffer) = (body.into_data_stream(), BytesMut::new());
-        while let Ok(Some(Ok(bytes))) = tokio::time::timeout(STALL, body.next()).await {
+        let (mut patience, mut trickled) = (STALL, 0);
+        loop {
+            let asked = Instant::now();
+            let Ok(Some(Ok(bytes))) = tokio::time::timeout(patience, body.next()).await else { break };
+            (patience, trickled) = match trickled + bytes.len() {
+                TRICKLE_BYTES.. => (STALL, 0),
+                few => (patience.saturating_sub(asked.elapsed()), few),
+            };
             buffer.extend_from_slice(&bytes);
             if buffer.len() >= PART_BYTES || file.offset + buffer.len() as u64 > file.size {
                 file = self.append_to_file(id, &file, std::mem::take(&mut buffer).freeze()).await?;
@@ -170,7 +191,19 @@ impl Service {
                     .get_opts(&path, options)
                     .await
                     .map_err(|error| service.files_failed(&error))?;
-                Ok(object.into_stream().map_err(move |error| service.files_failed(&error)))
+                let bytes = match object.payload {
+                    // The library's own stream goes to another thread for every 8 KiB.
+                    GetResultPayload::File(mut file, _) => {
+                        file.seek(SeekFrom::Start(object.range.start)).map_err(|error| service.files_failed(&error))?;
+                        let part = tokio::io::AsyncReadExt::take(
+                            tokio::fs::File::from_std(file),
+                            object.range.end - object.range.start,
+                        );
+                        tokio_util::io::ReaderStream::with_capacity(part, READ_BYTES).boxed()
+                    }
+                    GetResultPayload::Stream(bytes) => bytes.err_into().boxed(),
+                };
+                Ok(bytes.map_err(move |error| service.files_failed(&error)))
             }
         };
         pages.try_flatten().and_then(open).try_flatten()
@@ -210,7 +243,7 @@ impl Service {
         }
     }
 
-    fn files_failed(&self, error: &object_store::Error) -> Error {
+    fn files_failed(&self, error: &dyn std::error::Error) -> Error {
         self.metrics.failures.with("files").inc();
         tracing::warn!(%error, "the file store failed");
         Error::unavailable("the file store did not answer")

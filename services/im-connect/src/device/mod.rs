@@ -6,13 +6,11 @@ mod login;
 mod requests;
 
 use self::chunks::ChunkBudget;
-use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
 use im_core::{
     codec::device::{Frame, MAX_BODY_BYTES, Violation, kind},
     heartbeat,
-    limits::Meter,
 };
 use im_proto::{
     device::{self, Ack, Version},

@@ -1,11 +1,8 @@
 //! What a device's frames ask for. Both versions end up as the same requests.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use im_core::{
-    codec::device::{Frame, kind},
-    limits::Rate,
-};
+use im_core::codec::device::{Frame, kind};
 use im_proto::{
     device::{self, Ack, Chunk, Priority, Version},
     internal::{CommandResult, DeviceCall, RawReport, call, device_call::Kind},

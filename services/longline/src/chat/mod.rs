@@ -26,8 +26,14 @@ pub(crate) async fn run(mut options: Options) -> anyhow::Result<()> {
     let mut terminal = ratatui::try_init()?;
     let mut chat =
         Chat { client: client.clone(), model: Model::default(), requests: FuturesUnordered::new(), typed_at: None };
+    // A terminal without it sends a pasted text line by line.
+    let _ = crossterm::execute!(std::io::stdout(), crossterm::event::EnableBracketedPaste);
     let outcome = chat.run(&mut terminal, updates).await;
+    let _ = crossterm::execute!(std::io::stdout(), crossterm::event::DisableBracketedPaste);
     ratatui::restore();
+    if chat.model.unsent > 0 {
+        eprintln!("{} messages had no ack yet, and may not have been sent.", chat.model.unsent);
+    }
     client.close().await;
     outcome
 }
@@ -60,8 +66,10 @@ impl Chat {
                     update => self.model.apply(update, Instant::now()),
                 },
                 Some(effect) = self.requests.next() => effect(&mut self.model),
-                Some(input) = inputs.next() => if let Input::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = input? && !self.press(key) {
-                    return Ok(());
+                Some(input) = inputs.next() => match input? {
+                    Input::Key(key) if key.kind == KeyEventKind::Press && !self.press(key) => return Ok(()),
+                    Input::Paste(text) => self.model.input += &text.replace("\r\n", "\n").replace('\r', "\n"),
+                    _ => {}
                 },
             }
             changed = true;
@@ -71,7 +79,9 @@ impl Chat {
     /// Returns `false` to quit.
     fn press(&mut self, key: KeyEvent) -> bool {
         match key.code {
-            KeyCode::Char('c' | 'd') if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
+            KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => return false,
+            KeyCode::Char('u') if key.modifiers == KeyModifiers::CONTROL => self.model.input.clear(),
+            KeyCode::Char(_) if [KeyModifiers::CONTROL, KeyModifiers::ALT].contains(&key.modifiers) => {}
             KeyCode::Esc => return false,
             KeyCode::Up | KeyCode::BackTab => self.model.select_next(-1),
             KeyCode::Down | KeyCode::Tab => self.model.select_next(1),
@@ -109,7 +119,11 @@ impl Chat {
                 self.request(self.client.create_group(group), |model, ack| model.select(ack.conversation));
             }
             ([first, ..], Some(target)) if !first.starts_with('/') => {
-                self.request(self.client.send(target, Content::text(&line)), |_, _| {})
+                self.model.unsent += 1;
+                self.request(self.client.send(target, Content::text(&line)).map(Ok), |model, outcome| {
+                    model.unsent -= 1;
+                    outcome.err().into_iter().for_each(|error| model.notice = error.to_string());
+                });
             }
             _ => (self.model.notice, self.model.input) = (view::HELP.into(), line),
         }

@@ -16,6 +16,8 @@ pub(super) struct Model {
     pub online: bool,
     pub notice: String,
     pub input: String,
+    /// Messages that have no ack yet.
+    pub unsent: usize,
     pub selected: String,
     /// Lines up from the newest.
     pub scroll: usize,
@@ -169,7 +171,8 @@ impl Model {
 
     /// The read mark to send for the conversation on the screen, if it has moved.
     pub fn read_selected(&mut self) -> Option<(String, u64)> {
-        let room = self.rooms.get_mut(&self.selected).filter(|room| room.read < room.state.last_seq)?;
+        let room =
+            self.rooms.get_mut(&self.selected).filter(|room| room.read < room.state.last_seq && self.scroll == 0)?;
         (room.read, room.state.unread, room.state.mentioned) = (room.state.last_seq, 0, false);
         Some((self.selected.clone(), room.read))
     }

@@ -9,14 +9,14 @@ use ratatui::{
 };
 
 use super::model::{Model, Room};
-use crate::talk::{describe, printable};
+use crate::describe::{describe, printable};
 
 pub(super) const HELP: &str = "/to USER · /group NAME USER… · ↑↓ switch · PgUp older · Esc quit";
 
 pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
     let [main, input, status] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
-    let [list, log] = Layout::horizontal([Constraint::Length(26), Constraint::Fill(1)]).areas(main);
+    let [list, log] = Layout::horizontal([Constraint::Length(26.min(main.width / 3)), Constraint::Fill(1)]).areas(main);
     draw_list(frame, list, model);
     draw_log(frame, log, model);
 
@@ -29,7 +29,8 @@ pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
     let state =
         if model.online { format!(" {} ", model.user).black().on_green() } else { " offline ".white().on_red() };
     let notice = if model.notice.is_empty() { HELP.dim() } else { printable(&model.notice).yellow() };
-    frame.render_widget(Line::from(vec![state, " ".into(), notice]), status);
+    let unsent = if model.unsent > 0 { format!(" {} unsent ", model.unsent) } else { " ".into() };
+    frame.render_widget(Line::from(vec![state, unsent.bold(), notice]), status);
 }
 
 fn draw_list(frame: &mut Frame, area: Rect, model: &Model) {
@@ -116,6 +117,7 @@ mod tests {
             Update::Conversation(v1::Conversation {
                 conversation: id.into(),
                 unread,
+                last_seq: unread,
                 direct,
                 ..v1::Conversation::default()
             })
