@@ -311,6 +311,17 @@ def test_the_size_limit_can_be_set(deploy):
     assert refusal.value.status_code == 413
 
 
+def test_a_user_has_at_most_100_unsent_uploads(deploy):
+    longline = deploy()
+    group = longline.api.group("alice", "bob")
+    urls = [begin(longline, group, 0) for _ in range(100)]
+    refused = create(longline, group, 0)
+    assert (refused.status_code, refused.json()["code"]) == (409, "full")
+    assert create(longline, group, 0, user="bob").status_code == 201
+    longline.api.send("alice", "", conversation=group, attachments=[{"id": file_id(urls[0])}])
+    assert create(longline, group, 0).status_code == 201
+
+
 def test_a_user_over_their_rate_is_told_when_to_retry_and_others_go_on(deploy):
     longline = deploy(config={"attachments": {"bytes_per_second": 1000}})
     group = longline.api.group("alice", "bob")

@@ -120,3 +120,12 @@ def test_a_deleted_id_starts_afresh_with_a_new_token(longline):
     assert longline.api.get(f"/v1/users/{alice}/conversations")["conversations"] == []
     assert longline.send(alice, "new here", to=bob)["seq"] == 3
     assert [event["text"] for event in longline.api.events(chat, alice)] == ["new here"]
+
+
+def test_a_deleted_users_words_leave_sqlites_files(deploy):
+    longline, secret = deploy(), unique("secret")
+    longline.api.send("alice", secret, to="bob")
+    held = lambda: any(secret.encode() in file.read_bytes() for file in (longline.folder / "data").glob("*.db*"))
+    assert held()
+    longline.api.delete("/v1/users/alice")
+    until("the words to be in no file", lambda: not held())

@@ -208,6 +208,18 @@ def test_push_names_those_whom_no_foreground_device_acked(deploy, receivers, sto
     assert next(each.at for each in receiver.deliveries if push in each.json["events"]) - before >= 5
 
 
+def test_push_has_an_edited_messages_new_text_and_nothing_of_a_recalled_one(deploy, receivers):
+    receiver = receivers(start=False)
+    longline = deploy(config={"webhooks": [receiver.settings(types=["push"])]})
+    api = longline.api
+    chat = api.send("alice", "oops", to="bob")["conversation"]
+    api.append("alice", chat, type="recall", target=1)
+    api.append("alice", chat, type="edit", target=api.send("alice", "helo", to="bob")["seq"], text="hello")
+    longline.restart()
+    receiver.start().wait_for(seq=3)
+    assert [push["message"]["text"] for push in receiver.items()] == ["hello"]
+
+
 def test_push_covers_all_of_a_large_group_across_kill_9(deploy, receivers, store):
     receiver, members = receivers(), [f"user-{index:03}" for index in range(450)]
     longline = deploy(store, {"webhooks": [receiver.settings(types=["push"])]})
