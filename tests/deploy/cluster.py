@@ -63,6 +63,13 @@ class Namespace:
     def secret(self, name):
         return {key: base64.b64decode(value).decode() for key, value in self.get("secret", name)["data"].items()}
 
+    def await_success(self, name):
+        def phase():
+            return self.get("pod", name)["status"]["phase"]
+
+        until(f"{name} to end", lambda: phase() in ("Succeeded", "Failed"), 180)
+        check(phase() == "Succeeded", f"{name}: {self.kubectl('logs', '--all-containers', name)}")
+
     @contextlib.contextmanager
     def forward(self, name, port):
         """Yields an HTTP URL on loopback for a pod's port."""

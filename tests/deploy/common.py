@@ -18,8 +18,12 @@ def check(condition, message):
         raise Failed(message)
 
 
+def elapsed():
+    return time.monotonic() - STARTED
+
+
 def passed(what):
-    print(f"ok {time.monotonic() - STARTED:4.0f} s  {what}", flush=True)
+    print(f"ok {elapsed():4.0f} s  {what}", flush=True)
 
 
 def attempt(*command, stdin=None):

@@ -47,26 +47,31 @@ save ""
 dir /tmp
 """
 
+MINIO = """
+mkdir -p /tmp/s3/chat-files
+export MINIO_ROOT_USER=longline MINIO_ROOT_PASSWORD={key} MINIO_BROWSER=off MINIO_UPDATE=off
+exec minio server --certs-dir /tmp/certs --address :9000 /tmp/s3
+"""
+
 
 def start(namespace, scratch):
     """Starts them and makes the Secrets that releases share. Returns the URLs of two databases."""
-    check({"PGBOUNCER_IMAGE", "RCLONE_IMAGE"} <= set(os.environ), "set PGBOUNCER_IMAGE and RCLONE_IMAGE")
+    check({"PGBOUNCER_IMAGE", "MINIO_IMAGE"} <= set(os.environ), "set PGBOUNCER_IMAGE and MINIO_IMAGE")
     # With characters that a URL has to escape.
     password = f"{secrets.token_hex(12)}@/:%"
-    tls, (nats_settings, nats_user) = certificates(scratch, [*PORTS, "gateway"]), nats_credentials(scratch)
+    tls, (nats_settings, nats_user) = certificates(scratch, [*PORTS, "gateway", "ingress"]), nats_credentials(scratch)
     files = {"password": password, "users": f'"longline" "{password}"\n', "pgbouncer.ini": PGBOUNCER}
     files["redis.conf"] = f'{REDIS}requirepass "{password}"\n'
     files["nats.conf"] = nats_settings + 'tls: {cert_file: "/in/tls.crt", key_file: "/in/tls.key"}\n'
     namespace.add_secret("servers", tls | files)
     s3_key = secrets.token_hex(16)
-    serve_s3 = f"mkdir /tmp/chat-files && exec rclone serve s3 --addr :9000 --auth-key longline,{s3_key} /tmp"
 
     servers = {
         "postgres": (server_image("POSTGRES_IMAGE", "postgresql"), ["sh", "-ec", POSTGRES]),
         "pgbouncer": (os.environ["PGBOUNCER_IMAGE"], ["pgbouncer", "/in/pgbouncer.ini"]),
         "redis": (server_image("REDIS_IMAGE", "redis"), ["redis-server", "/in/redis.conf"]),
         "nats": (server_image("NATS_IMAGE", "nats"), ["nats-server", "-c", "/in/nats.conf"]),
-        "s3": (os.environ["RCLONE_IMAGE"], ["sh", "-ec", serve_s3]),
+        "s3": (os.environ["MINIO_IMAGE"], ["sh", "-ec", MINIO.format(key=s3_key)]),
     }
     volumes = [{"name": "in", "secret": {"secretName": "servers"}}, {"name": "tmp", "emptyDir": {}}]
     mounts = [{"name": name, "mountPath": f"/{name}"} for name in ("in", "tmp")]
@@ -79,6 +84,7 @@ def start(namespace, scratch):
 
     escaped = urllib.parse.quote(password, safe="")
     namespace.add_secret("chat-ca", {"ca.crt": tls["ca.crt"]})
+    namespace.add_secret("chat-tls", {key: tls[key] for key in ("tls.crt", "tls.key")})
     namespace.add_secret("chat-redis", {"url": f"rediss://:{escaped}@redis:6379"})
     namespace.add_secret("chat-nats", {"url": "tls://nats:4222", "nats.creds": nats_user})
     namespace.add_secret("chat-s3", {"access-key-id": "longline", "secret-access-key": s3_key})

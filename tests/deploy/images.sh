@@ -11,18 +11,19 @@ build_image() {
   rm "$scratch/image.tar"
 }
 
-# Stands in for the official images of PostgreSQL, Redis, NATS, PgBouncer and rclone.
+# Stands in for the official images of PostgreSQL, Redis, NATS, PgBouncer, MinIO and Traefik.
 lay_out_servers() {
   local root=$1 postgres program library
   postgres=$(dirname "$(realpath "$(command -v initdb)")")
-  for program in "$postgres"/{postgres,initdb,psql} $(type -P redis-server nats-server pgbouncer rclone sh rm mv chmod cp mkdir); do
+  for program in "$postgres"/{postgres,initdb,psql} $(type -P redis-server nats-server pgbouncer minio traefik sh rm mv chmod cp mkdir); do
     install -D "$program" "$root/usr/bin/${program##*/}"
     for library in $(ldd "$program" 2>/dev/null | grep -o '/[^ ]*'); do install -D "$library" "$root$library"; done
   done
   tar -C / -c ".${postgres%/bin}" ./usr/share/postgresql ./usr/share/zoneinfo | tar -C "$root" -x
   mkdir -p "$root/etc" && ln -s usr/bin "$root/bin"
   echo 'server:x:999:999::/tmp:/bin/sh' >"$root/etc/passwd"
-  printf 'FROM scratch\nCOPY . /\nENV PATH=%s:/usr/bin\n' "$postgres" >"$scratch/Containerfile"
+  # As in PostgreSQL's own image: on TERM it would wait for its clients to leave.
+  printf 'FROM scratch\nCOPY . /\nSTOPSIGNAL SIGINT\nENV PATH=%s:/usr/bin\n' "$postgres" >"$scratch/Containerfile"
 }
 
 build_images() {
@@ -34,11 +35,11 @@ build_images() {
   need nats-server nats-server nats-server nats-server
   need pgbouncer pgbouncer pgbouncer pgbouncer
   install_missing
-  # Debian's is too old to serve S3.
-  need_conda rclone rclone
+  need_conda minio minio-server
+  need_conda traefik traefik
 
   local tag=test-$RANDOM$RANDOM
-  export LONGLINE_IMAGE=longline:$tag {POSTGRES,REDIS,NATS,PGBOUNCER,RCLONE}_IMAGE=longline-servers:$tag
+  export LONGLINE_IMAGE=longline:$tag {POSTGRES,REDIS,NATS,PGBOUNCER,MINIO,TRAEFIK}_IMAGE=longline-servers:$tag
   # The real Dockerfile's last stage, with the binaries in place of its first.
   deploy/image-root "$bin" "$scratch/stage/image"
   { printf 'FROM scratch AS build\nCOPY . /\n' && sed -n '/^FROM scratch/,$p' deploy/Dockerfile; } >"$scratch/Dockerfile"

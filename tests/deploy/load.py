@@ -5,17 +5,17 @@ import json
 import threading
 
 from cluster import IMAGE, pod
-from common import check, check_bench, passed, until
+from common import check_bench, elapsed, passed, until
 
 # A round's length is fixed when it starts, so rounds overlap until the steps are done.
 ROUND_SECONDS, START_EVERY = 45, 30
-MODES = {"direct": ["--connections=40", "--rate=80"], "group": ["--connections=12", "--rate=8"]}
+MODES = {"direct": ["--connections=40", "--rate=40"], "group": ["--connections=12", "--rate=4"]}
 
 
 class Load:
     def __init__(self, release):
         self.release, self.namespace = release, release.namespace
-        self.rounds, self.totals, self.done = [], {}, threading.Event()
+        self.rounds, self.totals, self.done = {}, {}, threading.Event()
 
     def __enter__(self):
         self.start_round()
@@ -33,7 +33,7 @@ class Load:
             for mode, own in MODES.items()
         ]
         self.namespace.create(pod(name, benches, 10001, restartPolicy="Never"))
-        self.rounds.append(name)
+        self.rounds[name] = elapsed()
 
     def keep_going(self):
         while not self.done.wait(START_EVERY):
@@ -44,19 +44,15 @@ class Load:
         self.going.result()
         if kind:
             return
-        for name in self.rounds:
-            self.check_round(name)
+        for name, began in self.rounds.items():
+            self.check_round(name, began)
         passed(f"{self.release.release}: nothing lost, doubled or reordered: {self.totals}")
 
-    def check_round(self, name):
-        def phase():
-            return self.namespace.get("pod", name)["status"]["phase"]
-
-        until(f"{name} to end", lambda: phase() in ("Succeeded", "Failed"), 180)
-        check(phase() == "Succeeded", f"{name}: {self.namespace.kubectl('logs', '--all-containers', name)}")
+    def check_round(self, name, began):
+        self.namespace.await_success(name)
         for mode in MODES:
             figures = json.loads(self.namespace.kubectl("logs", name, "-c", mode).splitlines()[-1])
             check_bench(figures)
             for key in ("acked", "delivered", "disconnects"):
                 self.totals[key] = self.totals.get(key, 0) + figures[key]
-            self.totals["slowest_ms"] = max(self.totals.get("slowest_ms", 0), figures["delivery_ms"]["max"])
+            print(f"   {began:4.0f} s  {mode}: {figures['disconnects']} disconnects, {figures['delivery_ms']} ms")

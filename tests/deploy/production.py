@@ -8,6 +8,7 @@ import ssl
 import subprocess
 
 import external
+import ingress
 from attachments import attach
 from cluster import CHART, Release
 from common import check, passed, until
@@ -15,7 +16,7 @@ from load import Load
 
 
 def values(**own):
-    """Leaves out what needs the Prometheus Operator, an ingress controller's class or a large node."""
+    """Leaves out what needs the Prometheus Operator or a large node."""
 
     def small():
         return {
@@ -28,18 +29,20 @@ def values(**own):
         "business": small(),
         "attachments": {"s3": {"endpoint": "http://s3:9000"}},
         "monitoring": {"serviceMonitor": False, "alerts": False},
-        "ingress": {"className": "none", "host": f"{secrets.token_hex(4)}.test"},
+        "ingress": ingress.values(),
     } | own
 
 
 def suite(namespace, scratch):
     pooled_url, direct_url = external.start(namespace, scratch)
+    ingress.start(namespace)
     namespace.add_secret("chat-database", {"url": pooled_url})
     namespace.add_secret(
         "chat-keys", {key: secrets.token_hex(32) for key in ("auth-secret", "api-key", "cluster-secret")}
     )
     files = [f"{CHART}/values-production.yaml"]
-    one = Release(namespace, "one", values(config={"database": {"prepared_statements": False}}), files, "chat-keys")
+    pooled = values(config={"database": {"prepared_statements": False}}, ingress=ingress.values(ingress.HOST))
+    one = Release(namespace, "one", pooled, files, "chat-keys")
     two = Release(
         namespace, "two", values(existingSecret="", database={"existingSecret": "", "url": direct_url}), files
     )
@@ -66,10 +69,12 @@ def suite(namespace, scratch):
         check(release.total("connect_directory_up") == 2, "a gateway does not reach Redis")
     passed("messages came by push, not by repair")
     end_tls_at_the_gateway(two, scratch)
+    ingress.check_clients(one)
+    ingress.check_routes(one, scratch)
 
 
 def end_tls_at_the_gateway(release, scratch):
-    release.deploy('connect.tlsSecret="servers"')
+    release.deploy('connect.tlsSecret="chat-tls"')
     trust = ssl.create_default_context(cafile=scratch / "ca.crt")
     for service, port in (("ws", 8085), ("devices", 8086)):
         with (
@@ -82,17 +87,19 @@ def end_tls_at_the_gateway(release, scratch):
 
 def stay_apart(one, two):
     """The same user name in both: neither sees the other's presence or messages."""
-    tail = ["longline", "tail", "--json", "--url", one.url, "--token", one.token("bob")]
+    tail = ["longline", "tail", "--json", "--url", one.url, "--token", one.token("carol")]
     command = ["kubectl", "-n", one.namespace.name, "exec", min(one.pods("business")), "--", *tail]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as bob:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as carol:
         try:
-            until("bob to be online", lambda: one.api("/v1/users/bob/presence")["online"])
-            check(not two.api("/v1/users/bob/presence")["online"], "bob is online in the other deployment")
+            until("carol to be online", lambda: one.api("/v1/users/carol/presence")["online"])
+            check(not two.api("/v1/users/carol/presence")["online"], "carol is online in the other deployment")
             for release in (two, one):
-                release.api("/v1/messages", {"from": "alice", "to": "bob", "client_msg_id": "1", "text": release.name})
-            check(select.select([bob.stdout], [], [], 30)[0], "bob got nothing")
-            first = json.loads(bob.stdout.readline())
-            check(first["text"] == one.name, f"bob got the other deployment's message: {first}")
+                release.api(
+                    "/v1/messages", {"from": "alice", "to": "carol", "client_msg_id": "1", "text": release.name}
+                )
+            check(select.select([carol.stdout], [], [], 30)[0], "carol got nothing")
+            first = json.loads(carol.stdout.readline())
+            check(first["text"] == one.name, f"carol got the other deployment's message: {first}")
         finally:
-            bob.terminate()
+            carol.terminate()
     passed("presence and messages stay in their own deployment")

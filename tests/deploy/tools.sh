@@ -6,7 +6,7 @@ source scripts/servers.sh
 
 bin=$(realpath -m "${LONGLINE_BIN_DIR:-target/debug}")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/longline-tests
-PATH="$PATH:$cache/helm/bin:$cache/kubectl/bin:$cache/rclone/bin:$cache/bin"
+PATH="$PATH:$cache/helm/bin:$cache/kubectl/bin:$cache/minio/bin:$cache/traefik/bin:$cache/bin"
 export PYTHONDONTWRITEBYTECODE=1
 
 fail() { echo "FAILED: $*" >&2 && exit 1; }

@@ -1,8 +1,10 @@
 """The chart's defaults: scaling, upgrading and losing pods while clients send."""
 
+import json
+
 from attachments import attach
 from cluster import Release, server_image
-from common import check, passed, until
+from common import attempt, check, passed, until
 from load import Load
 
 
@@ -31,6 +33,7 @@ def suite(namespace, _scratch):
     download()
     passed("upgrades kept the secrets and the file")
 
+    spend_budget(release)
     namespace.kubectl("scale", f"deployment/{release.name}-connect", "--replicas=0")
     release.await_pods("connect", 0)
     check(release.fails("test"), "helm test passes with no gateway")
@@ -99,5 +102,24 @@ def delete_pods(release):
     for server in ("redis", "nats", "postgresql"):
         kubectl("delete", "pod", f"{release.name}-{server}-0")
         kubectl("rollout", "status", f"statefulset/{release.name}-{server}", "--timeout=3m")
-    release.settle()
-    passed("Redis, NATS and PostgreSQL are deleted in turn")
+        release.settle()
+        passed(f"the trial's {server} is deleted")
+
+
+def spend_budget(release):
+    """Evicts gateways as the drain of a node does."""
+    namespace = release.namespace
+
+    def evict(name):
+        eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+        path = f"/api/v1/namespaces/{namespace.name}/pods/{name}/eviction"
+        return attempt("kubectl", "create", "--raw", path, "-f", "-", stdin=eviction)
+
+    first, second = release.pods("connect")
+    # With no room for a replacement, the budget stays spent.
+    namespace.kubectl("create", "quota", "full", "--hard=pods=0")
+    until("the quota", lambda: namespace.get("quota", "full")["status"])
+    until("an eviction to be allowed", lambda: evict(first).returncode == 0)
+    check("disruption budget" in evict(second).stderr, "the last gateway can be evicted")
+    namespace.kubectl("delete", "quota", "full")
+    passed("the disruption budget lets one gateway be evicted, and not the other")

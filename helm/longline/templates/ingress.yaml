@@ -52,7 +52,8 @@ spec:
       http:
         paths:
           - path: {{ index . 2 }}
-            pathType: {{ ternary "Exact" "Prefix" (eq $service "ws") }}
+            {{- /* Also for /ws: Traefik would rank an Exact path that short below the Prefix "/". */}}
+            pathType: Prefix
             backend:
               service:
                 name: {{ include "longline.name" $ }}-{{ $service }}
