@@ -26,7 +26,7 @@ need_conda() {
   micromamba create -q -y -p "$cache/$1" --override-channels -c conda-forge "$2" >/dev/null
 }
 
-# No package of Jaeger takes OTLP, so it is built from source, once.
+# No package of Jaeger takes OTLP, so it is built from source: once, and unoptimised to be quick.
 need_jaeger() {
   local package=github.com/jaegertracing/jaeger/cmd/jaeger
   command -v jaeger >/dev/null && return
@@ -34,6 +34,6 @@ need_jaeger() {
   echo "Building Jaeger in $cache/bin, which takes some minutes" >&2
   mkdir -p "$scratch/jaeger" "$cache/bin"
   (cd "$scratch/jaeger" && go mod init scratch && go get -tool "$package@v1.75.0" &&
-    go build -ldflags='-s -w' -o "$cache/bin/jaeger" "$package") >"$scratch/go.log" 2>&1 ||
+    go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o "$cache/bin/jaeger" "$package") >"$scratch/go.log" 2>&1 ||
     fail "$(tail "$scratch/go.log")"
 }
