@@ -75,3 +75,9 @@ def receivers():
     yield make
     for receiver in made:
         receiver.stop()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left with one at the end."""
+    longest = {"test_attachments", "test_openapi", "test_user_data", "test_webhooks"}
+    items.sort(key=lambda item: item.path.stem not in longest)

@@ -1,13 +1,16 @@
 """The HTTP API: acting for users, errors, paging, keys, and what an operator does."""
 
+import contextlib
 import json
 import secrets
-from urllib.parse import quote
+import select
+from http.client import HTTPConnection
+from urllib.parse import quote, urlsplit
 
 import pytest
 
 from support.api import http, unique
-from support.waiting import until
+from support.waiting import PATIENCE, until
 from support.websocket import Socket
 
 NOWHERE = "0" * 32
@@ -177,6 +180,21 @@ def test_ids_are_opaque(longline):
 )
 def test_every_mistake_has_one_shape(longline, method, path, body, expected):
     assert refusal(longline.api.raw.request(method, path, content=body)) == expected
+
+
+def test_an_early_refusal_keeps_the_connection_or_says_that_it_closes(longline):
+    """Otherwise a client's pool would send its next call into a closed connection."""
+    headers = {"Authorization": f"Bearer {longline.config['api_key']}"}
+    with contextlib.closing(HTTPConnection(urlsplit(longline.api.url).netloc, timeout=PATIENCE)) as connection:
+        connection.request("POST", "/v1/messages?as=alice", headers=headers | {"Content-Length": "2"})
+        # The body comes late: after the answer, unless the server waits for it.
+        select.select([connection.sock], [], [], 0.5)
+        connection.send(b"{}")
+        answer = connection.getresponse()
+        assert (answer.status, json.load(answer)["code"]) == (400, "invalid")
+        # This opens a new connection only if the answer said to.
+        connection.request("GET", "/v1/bans", headers=headers)
+        assert connection.getresponse().status == 200
 
 
 def test_only_the_key_opens_the_api(longline):
