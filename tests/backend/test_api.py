@@ -3,7 +3,7 @@
 import contextlib
 import json
 import secrets
-import select
+import time
 from http.client import HTTPConnection
 from urllib.parse import quote, urlsplit
 
@@ -188,7 +188,7 @@ def test_an_early_refusal_keeps_the_connection_or_says_that_it_closes(longline):
     with contextlib.closing(HTTPConnection(urlsplit(longline.api.url).netloc, timeout=PATIENCE)) as connection:
         connection.request("POST", "/v1/messages?as=alice", headers=headers | {"Content-Length": "2"})
         # The body comes late: after the answer, unless the server waits for it.
-        select.select([connection.sock], [], [], 0.5)
+        time.sleep(0.5)
         connection.send(b"{}")
         answer = connection.getresponse()
         assert (answer.status, json.load(answer)["code"]) == (400, "invalid")
