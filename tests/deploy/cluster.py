@@ -25,7 +25,9 @@ def pod(name, containers, user, **spec):
     locked = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     identity = {"runAsNonRoot": True, "runAsUser": user, "fsGroup": user, "seccompProfile": {"type": "RuntimeDefault"}}
     spec |= {"securityContext": identity, "enableServiceLinks": False, "terminationGracePeriodSeconds": 1}
-    spec["containers"] = [container | {"securityContext": locked} for container in containers]
+    # With no request, a busy node would give it almost no CPU.
+    common = {"securityContext": locked, "resources": {"requests": {"cpu": "50m"}}}
+    spec["containers"] = [container | common for container in containers]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"pod": name}}, "spec": spec}
 
 
