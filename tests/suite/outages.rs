@@ -196,7 +196,8 @@ async fn a_failover_loses_no_ack_and_old_sync_tokens_skip_nothing() {
 
     standby.process.kill();
     let crash = async {
-        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+        let waiting = "SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)
+                       WHERE wait_event = 'SyncRep' AND relation = 'events'::regclass";
         until("the commit waits", async || count(&primary.url(), waiting).await > 0).await;
         primary.process.kill();
         primary.ready().await;

@@ -90,9 +90,11 @@ async fn run(scenario: Scenario, port: u16) {
                 client.is_up = step.state == "up";
             }
             ("send", Some(user)) => client.sends.extend(texts.unwrap().into_iter().map(|text| {
-                let (id, content) =
-                    (step.id.clone().unwrap_or_else(random_name), Content::text(text + &" ".repeat(step.pad)));
-                user.send_with_id(target.clone(), id, content).boxed()
+                let content = Content::text(text + &" ".repeat(step.pad));
+                match step.id.clone() {
+                    Some(id) => user.send_with_id(target.clone(), id, content).boxed(),
+                    None => user.send(target.clone(), content).boxed(),
+                }
             })),
             ("acked", _) => {
                 let outcomes = in_time(&what, futures_util::future::join_all(client.sends.drain(..))).await;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Settings;
 
 /// How far ahead of ours the issuer's clock may be.
-const CLOCK_SKEW_MS: i64 = 60_000;
+const CLOCK_SKEW_MS: i64 = 10_000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Identity {
@@ -54,7 +54,7 @@ impl Identity {
         if time("nbf").unwrap_or(0).max(identity.issued_at) > now + CLOCK_SKEW_MS {
             return Err(TokenError::NotYetValid);
         }
-        Ok(identity)
+        Ok(Self { issued_at: identity.issued_at.min(now), ..identity })
     }
 }
 

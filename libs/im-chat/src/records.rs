@@ -94,7 +94,8 @@ impl Conversation {
 
     pub fn class(&self) -> Class {
         match &self.group {
-            Some(group) if group.topic && !group.dissolved => Class::Topic,
+            Some(group) if group.dissolved => Class::Dissolved,
+            Some(group) if group.topic => Class::Topic,
             None if self.blocking | self.befriending != 0 => Class::Contact,
             _ => Class::Plain,
         }
@@ -109,6 +110,8 @@ pub enum Class {
     Topic = 1,
     /// It holds a friendship, a friend request or a block.
     Contact = 2,
+    /// Its members are no longer acquainted through it.
+    Dissolved = 3,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

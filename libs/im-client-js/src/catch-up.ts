@@ -28,6 +28,7 @@ export class CatchUp {
     private readonly log: Log,
     private readonly inbox: Inbox,
     private readonly onReset: () => void,
+    private readonly onCaughtUp: () => void,
   ) {
     const report = () => this.#reportCaughtUp();
     const mayFetch = () => inbox.hasRoom && this.#verified;
@@ -96,6 +97,7 @@ export class CatchUp {
   #reportCaughtUp(): void {
     if (this.#caughtUp || !this.#sync.idle || this.log.gaps(1).length > 0) return;
     this.#caughtUp = true;
+    this.onCaughtUp();
     this.inbox.push("caughtUp", []);
   }
 }

@@ -86,8 +86,9 @@ export class Client {
   }
 
   /** Appends any event. It is sent again until the server has stored or refused it. */
-  append(target: Target, kind: ContentKind, { clientMsgId = randomId() }: SendOptions = {}): Promise<Ack> {
-    return this.#session.outbox.push(Send.create({ ...addressOf(target), clientMsgId, content: { kind } }));
+  append(target: Target, kind: ContentKind, { clientMsgId }: SendOptions = {}): Promise<Ack> {
+    const send = Send.create({ ...addressOf(target), clientMsgId: clientMsgId ?? randomId(), content: { kind } });
+    return this.#session.outbox.push(send, clientMsgId !== undefined);
   }
 
   send(target: Target, message: string | MessageInit, options?: SendOptions): Promise<Ack> {

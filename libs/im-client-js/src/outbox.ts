@@ -23,6 +23,8 @@ interface Queued {
   key: string;
   send: Send;
   size: number;
+  /** The app chose its id, so it may have been stored long ago. */
+  mayRepeat: boolean;
   /** Worked out when it first goes out, since it depends on who the user is. */
   conversation?: string;
   /** Missing on one that was restored from storage. */
@@ -60,7 +62,7 @@ export class Outbox {
   ) {
     for (const [number, value] of recordsOf(stored, SEND)) {
       const bytes = base64Decode(value);
-      this.#queue.push({ key: SEND + number, send: Send.decode(bytes), size: bytes.length });
+      this.#queue.push({ key: SEND + number, send: Send.decode(bytes), size: bytes.length, mayRepeat: true });
       this.#nextNumber = Number(number) + 1;
     }
   }
@@ -69,7 +71,7 @@ export class Outbox {
     return this.#queue.map(({ send }) => send);
   }
 
-  push(send: Send): Promise<Ack> {
+  push(send: Send, mayRepeat: boolean): Promise<Ack> {
     return new Promise((resolve, reject) => {
       if (this.#closed) throw closedError();
       if (this.#queue.length >= this.limit) {
@@ -87,6 +89,7 @@ export class Outbox {
         // A copy, so that the app may reuse its objects.
         send: Send.decode(bytes),
         size: bytes.length,
+        mayRepeat,
         settle: (outcome) => (outcome instanceof LonglineError ? reject(outcome) : resolve(outcome)),
       });
       this.#transmit();
@@ -125,17 +128,24 @@ export class Outbox {
     }
     let next;
     while (flight.sent < WINDOW && flight.unansweredBytes < WINDOW_BYTES && (next = this.#queue[flight.sent])) {
-      void this.#send(next, flight);
+      const [previous, beforeThat] = this.#predecessors(next, flight);
+      // That a repeat is stored says nothing about the send before it.
+      if (previous?.mayRepeat && beforeThat) return;
+      void this.#send(next, previous?.send.clientMsgId, flight);
     }
   }
 
-  async #send(queued: Queued, flight: Flight): Promise<void> {
+  /** The unacked sends that have gone to the same conversation, latest first. */
+  #predecessors(queued: Queued, flight: Flight): Queued[] {
     const { send } = queued;
     queued.conversation ??= send.to ? directConversation(flight.user, send.to) : send.conversation.toLowerCase();
     const precedes = (other: Queued) =>
       other.conversation === queued.conversation && other.send.clientMsgId !== send.clientMsgId;
-    const previous = queued.conversation && this.#queue.slice(0, flight.sent).findLast(precedes)?.send.clientMsgId;
+    return queued.conversation ? this.#queue.slice(0, flight.sent).filter(precedes).reverse() : [];
+  }
 
+  async #send(queued: Queued, previous: string | undefined, flight: Flight): Promise<void> {
+    const { send } = queued;
     flight.sent++;
     flight.unanswered++;
     flight.unansweredBytes += queued.size;

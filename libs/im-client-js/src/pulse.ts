@@ -12,6 +12,8 @@ interface Patient {
 export class Pulse {
   /** After this much silence the server should have pinged. Unset until the login is answered. */
   pingAfterMs: number | undefined;
+  /** How many times the usual wait a pong may take. It can be stuck behind a page on a very slow link. */
+  leniency = 1;
 
   readonly #timer: ReturnType<typeof setInterval>;
   #heardAt = now();
@@ -49,7 +51,7 @@ export class Pulse {
     const overslept = Math.abs(Date.now() - this.#lastTick) > this.patienceMs;
     this.#lastTick = Date.now();
     if (this.pingAfterMs === undefined) return this.#giveUpAt(this.#heardAt + 3 * this.patienceMs);
-    if (this.#pingedAt !== undefined) return this.#giveUpAt(this.#pingedAt + 2 * this.patienceMs);
+    if (this.#pingedAt !== undefined) return this.#giveUpAt(this.#pingedAt + 2 * this.leniency * this.patienceMs);
 
     if (this.patient.owesAnswer()) this.#owedSince ??= now();
     const expectedAt = Math.min(this.#heardAt + this.pingAfterMs, this.#owedSince ?? Infinity);

@@ -32,6 +32,8 @@ export class Session {
   readonly #records: Records;
   readonly #log: Log;
   #catchUp: CatchUp | undefined;
+  /** Links in a row that have not caught up. */
+  #catchUpTries = 0;
   #watched: string[] = [];
   #overflowed = false;
 
@@ -101,7 +103,12 @@ export class Session {
     this.identity.user = welcome.user;
     this.#saveIdentity();
     this.inbox.push("connected", [welcome]);
-    this.#catchUp = new CatchUp(link, this.#log, this.inbox, () => this.receipts.clear());
+    link.pulse.leniency = 2 ** Math.min(this.#catchUpTries++, 4);
+    const caughtUp = () => {
+      this.#catchUpTries = 0;
+      link.pulse.leniency = 1;
+    };
+    this.#catchUp = new CatchUp(link, this.#log, this.inbox, () => this.receipts.clear(), caughtUp);
     this.outbox.connected(link, welcome.user);
     for (const part of [this.receipts, ...Object.values(this.lanes)]) part.use(link);
     this.#restoreState();

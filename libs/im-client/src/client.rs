@@ -70,20 +70,31 @@ impl Client {
         target: Target,
         content: C,
     ) -> impl Future<Output = Result<Ack, Error>> + use<C> {
-        self.send_with_id(target, random_id(), content.into())
+        self.enqueue(target, None, content.into())
     }
 
-    /// The same `client_msg_id` in the same conversation gives the first ack again.
+    /// The same `client_msg_id` in the same conversation gives the first ack again. Such sends
+    /// go out two at a time to a conversation, and the others 128.
     pub fn send_with_id(
         &self,
         target: Target,
         client_msg_id: String,
         content: Content,
     ) -> impl Future<Output = Result<Ack, Error>> + use<> {
+        self.enqueue(target, Some(client_msg_id), content)
+    }
+
+    fn enqueue(
+        &self,
+        target: Target,
+        id: Option<String>,
+        content: Content,
+    ) -> impl Future<Output = Result<Ack, Error>> + use<> {
+        let (may_repeat, client_msg_id) = (id.is_some(), id.unwrap_or_else(random_id));
         let (conversation, to) = target.into_fields();
         let send = v1::Send { conversation, to, client_msg_id, previous: String::new(), content: Some(content) };
         let (responder, outcome) = oneshot::channel();
-        self.0.shared.update(|session| session.send(send, responder));
+        self.0.shared.update(|session| session.send(send, may_repeat, responder));
         async { outcome.await.unwrap_or_else(|_| Err(closed())) }
     }
 

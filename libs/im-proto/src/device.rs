@@ -24,7 +24,11 @@ impl Version {
             Self::Json if !body.is_empty() => {
                 let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
                 serde_json::from_slice(text).map_err(|error| {
-                    let problem = if error.is_data() { "has a field of the wrong type" } else { "is not JSON" };
+                    let problem = if error.is_data() {
+                        "has a field of the wrong type, or nested too deeply"
+                    } else {
+                        "is not JSON"
+                    };
                     format!("the body {problem}, at line {} column {}", error.line(), error.column())
                 })
             }
@@ -68,5 +72,17 @@ impl From<crate::v1::Error> for Error {
             retry_after_ms: error.retry_after_ms,
             ..Self::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_may_be_wide_but_not_deeper_than_a_backend_can_parse() {
+        let is_taken = |data: String| Version::Json.decode::<Report>(format!(r#"{{"data":{data}}}"#).into()).is_ok();
+        assert!(is_taken(format!("[{}[]]", "[],".repeat(1_000))) && is_taken("[".repeat(100) + &"]".repeat(100)));
+        assert!(!is_taken("[".repeat(200) + &"]".repeat(200)));
     }
 }

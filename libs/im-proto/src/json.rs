@@ -44,7 +44,14 @@ pub mod embedded {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>, T: From<String>>(deserializer: D) -> Result<T, D::Error> {
-        Box::<RawValue>::deserialize(deserializer).map(|value| value.get().to_owned().into())
+        let text = Box::<RawValue>::deserialize(deserializer)?.get().to_owned();
+        // The backend has to parse it. A `Value` stops at 128 levels, which few brackets cannot reach.
+        if text.bytes().filter(|byte| b"[{".contains(byte)).count() >= 128
+            && serde_json::from_str::<serde_json::Value>(&text).is_err()
+        {
+            return Err(serde::de::Error::custom("it is nested too deeply"));
+        }
+        Ok(text.into())
     }
 }
 

@@ -3,7 +3,14 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-use axum::Router;
+use axum::{
+    Router,
+    body::HttpBody as _,
+    extract::Request,
+    http::{HeaderValue, header::CONNECTION},
+    middleware::Next,
+    response::Response,
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
@@ -63,6 +70,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 /// Serves until `stop`, and then until the requests in progress are answered.
 pub async fn serve_http(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
     let (connections, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(HTTP_CONNECTIONS)));
+    let router = router.layer(axum::middleware::from_fn(close_after_refusal));
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(30));
     let serve = async {
@@ -79,4 +87,15 @@ pub async fn serve_http(listener: TcpListener, router: Router, stop: impl Future
     tokio::select! { () = serve => {}, () = stop => {} }
     drop(listener);
     connections.shutdown().await;
+}
+
+/// A refusal can leave the request's body unread, which ends the connection. Told so, a client does
+/// not send its next request there.
+async fn close_after_refusal(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let mut response = next.run(request).await;
+    if has_body && !response.status().is_success() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }

@@ -67,7 +67,7 @@ fn tables() -> [Table; 15] {
             ", position, standing, delivered, read, pinned, left_at, record", "$1, $2, $3, $4, $5, $6, $7, $8, $9"),
         table!("events", "ininntb", ("conversation, seq" > "$1, $2"),
             ", id, messages_before, live, sender, body", "$1, $2, $3, $4, $5, $6, $7"),
-        table!("recalls", "inn", ("conversation, seq" > "$1, $2"), ", rank", "$1, $2, $3"),
+        table!("recalls", "innn", ("conversation, width, first_seq" > "$1, $2, $3"), ", recalled", "$1, $2, $3, $4"),
         table!("mentions", "itnt", ("conversation, user_id, seq" > "$1, $2, $3"), ", sender", "$1, $2, $3, $4"),
         table!("reactions", "intt", ("conversation, seq, user_id, emoji" > "$1, $2, $3, $4"), "", "$1, $2, $3, $4"),
         table!("users", "tb", ("id" > "$1"), ", record", "$1, $2"),

@@ -167,8 +167,12 @@ impl Plan<'_> {
             |facts| &mut facts.live_before,
             sql!(
                 Select,
-                "SELECT messages_before - coalesce(
-                   (SELECT rank FROM recalls WHERE conversation = $1 AND seq < $2 ORDER BY seq DESC LIMIT 1), 0)
+                "SELECT messages_before - (SELECT CAST(coalesce(sum(recalled), 0) AS bigint) FROM (
+                     SELECT recalled FROM recalls WHERE conversation = $1 AND width = 4096 AND first_seq < $2 / 4096 * 4096
+                     UNION ALL SELECT recalled FROM recalls
+                     WHERE conversation = $1 AND width = 64 AND first_seq >= $2 / 4096 * 4096 AND first_seq < $2 / 64 * 64
+                     UNION ALL SELECT recalled FROM recalls
+                     WHERE conversation = $1 AND width = 1 AND first_seq >= $2 / 64 * 64 AND first_seq < $2) AS stretches)
                  FROM events WHERE conversation = $1 AND seq = $2"
             ),
             |(id, seq)| key![*id, *seq],
@@ -218,9 +222,9 @@ impl Plan<'_> {
                 Select,
                 "SELECT 1 FROM members AS mine WHERE user_id = $1 AND standing + 0 = 2
                    AND (SELECT standing FROM members WHERE user_id = $2 AND conversation = mine.conversation) = 2
-                 LIMIT 1"
+                 AND (SELECT class FROM conversations WHERE id = mine.conversation) <> $3 LIMIT 1"
             ),
-            |(one, other)| key![one, other],
+            |(one, other)| key![one, other, Class::Dissolved as i64],
             any,
         );
     }

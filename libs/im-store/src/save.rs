@@ -106,23 +106,19 @@ fn log(writes: &Writes) -> [Call; 5] {
     ]
 }
 
-/// A recall raises the rank of the later ones. Those are few, since recalls are of recent messages.
-fn recalls(writes: &Writes) -> Vec<Call> {
-    let statements = [
+fn recalls(writes: &Writes) -> [Call; 3] {
+    let for_each = |statement| Call::new(statement, writes.recalls.iter().map(|(id, seq)| key![*id, *seq]));
+    let count = sql!(
+        Each,
+        "INSERT INTO recalls VALUES ($1, 1, $2, 1), ($1, 64, $2 / 64 * 64, 1), ($1, 4096, $2 / 4096 * 4096, 1)
+         ON CONFLICT (conversation, width, first_seq) DO UPDATE SET recalled = recalls.recalled + 1"
+    );
+    [
         sql!(Each, "DELETE FROM mentions WHERE conversation = $1 AND seq = $2"),
         sql!(Each, "DELETE FROM reactions WHERE conversation = $1 AND seq = $2"),
-        sql!(Each, "UPDATE recalls SET rank = rank + 1 WHERE conversation = $1 AND seq > $2"),
-        sql!(
-            Each,
-            "INSERT INTO recalls VALUES ($1, $2, 1 + coalesce(
-               (SELECT rank FROM recalls WHERE conversation = $1 AND seq < $2 ORDER BY seq DESC LIMIT 1), 0))"
-        ),
-    ];
-    writes
-        .recalls
-        .iter()
-        .flat_map(|(id, seq)| statements.map(|statement| Call::one(statement, key![*id, *seq])))
-        .collect()
+        count,
+    ]
+    .map(for_each)
 }
 
 fn expiries(writes: &Writes) -> [Call; 4] {
@@ -130,12 +126,8 @@ fn expiries(writes: &Writes) -> [Call; 4] {
         sql!(Each, "DELETE FROM events WHERE conversation = $1 AND seq <= $2"),
         sql!(Each, "DELETE FROM mentions WHERE conversation = $1 AND seq <= $2"),
         sql!(Each, "DELETE FROM reactions WHERE conversation = $1 AND seq <= $2"),
-        // The last one stays: its rank carries the count of all those before.
-        sql!(
-            Each,
-            "DELETE FROM recalls WHERE conversation = $1
-               AND seq < (SELECT max(seq) FROM recalls WHERE conversation = $1 AND seq <= $2)"
-        ),
+        // The widest stretches stay: they carry the count of all those before.
+        sql!(Each, "DELETE FROM recalls WHERE conversation = $1 AND width IN (1, 64) AND first_seq < $2 / 4096 * 4096"),
     ];
     statements.map(|statement| Call::new(statement, writes.expired.iter().map(|(id, seq)| key![*id, *seq])))
 }

@@ -241,6 +241,8 @@ impl Visit {
     /// The last step of a login. When the user's places are all taken, their connections are asked
     /// for a sign of life first: a dead one must not keep a live device out.
     pub async fn activate(&self, enrolment: &mut Enrolment, instance: &str) -> Result<(), Close> {
+        // A ban since the socket arrived has closed only the links that were registered by then.
+        self.gateway.gate.lock().check_ban(self.address, now_ms())?;
         if !enrolment.activate(instance).await {
             self.gateway.registry.lock().probe(&enrolment.link.user);
             self.gateway.routes.probe(&enrolment.link.user);

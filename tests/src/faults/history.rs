@@ -16,7 +16,7 @@ pub struct History {
 #[derive(Clone, Debug)]
 pub struct Sent {
     pub conversation: String,
-    /// Also its de-duplication key. Only a retry has the same.
+    /// Only a retry has the same.
     pub text: String,
     /// The client whose order it must keep. Retries and reports have none.
     pub client: Option<usize>,

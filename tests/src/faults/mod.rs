@@ -83,6 +83,7 @@ impl Faults {
             let (rig, workload, enough) = (&rig, &workload, workload.acked() + self.messages / 3);
             workload.resume();
             until("messages flow", async || workload.acked() >= enough).await;
+            eprintln!("seed {seed}: {faults:?}");
             let strikes = faults.iter().map(|&fault| {
                 let (which, length) =
                     (random.random_range(0..2), Duration::from_millis(random.random_range(500..7_000)));
@@ -91,7 +92,7 @@ impl Faults {
             join_all(strikes).await;
             let recovery = recover(rig, workload).await;
             let Recovery { reconnect, catch_up } = recovery;
-            eprintln!("seed {seed}: {faults:?}: connected in {reconnect:.1?}, and caught up {catch_up:.1?} later");
+            eprintln!("seed {seed}: connected in {reconnect:.1?}, and caught up {catch_up:.1?} later");
             assert!(catch_up <= CATCH_UP, "seed {seed}: a device took too long to catch up");
             rounds.push((faults, recovery));
         }

@@ -24,7 +24,8 @@ pub struct Link {
 impl Toxiproxy {
     pub async fn start() -> Self {
         let port = free_port();
-        let _process = Process::spawn(command(&format!("toxiproxy-server -host 127.0.0.1 -port {port}")));
+        let _process =
+            Process::spawn(command(&format!("env LOG_LEVEL=error toxiproxy-server -host 127.0.0.1 -port {port}")));
         listening(port).await;
         Self { port, _process }
     }

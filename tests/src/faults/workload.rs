@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt as _;
 use im_client::{Client, MemoryStorage, Options, Target, Update, Updates};
 use im_proto::{ConversationId, v1::Content};
 use parking_lot::Mutex;
@@ -215,12 +216,24 @@ impl Shared {
 
     /// With `twice`, the app sends it again after its ack, as one that had lost the ack would.
     fn send(self: &Arc<Self>, client: &Client, user: usize, (target, id): &(Target, String), size: usize, twice: bool) {
-        let (place, text) = self.sent(id, None, Some(user));
+        let ((place, text), is_group) = (self.sent(id, None, Some(user)), matches!(target, Target::Conversation(_)));
         let content = Content::text(format!("{text:size$}"));
-        let ack = client.send_with_id(target.clone(), text.clone(), content.clone());
+        let ack = if twice {
+            client.send_with_id(target.clone(), text.clone(), content.clone()).left_future()
+        } else {
+            client.send(target.clone(), content.clone()).right_future()
+        };
         let (shared, again) = (self.clone(), twice.then(|| (client.clone(), target.clone(), id.clone())));
         tokio::spawn(async move {
-            let seq = ack.await.ok().map(|ack| ack.seq);
+            let seq = match ack.await {
+                Ok(ack) => Some(ack.seq),
+                Err(error) if is_group && error.code() == im_proto::v1::ErrorCode::NotAMember => None,
+                // No other refusal is final here, so it stays unanswered in the history.
+                Err(_) => {
+                    shared.unanswered.fetch_sub(1, Relaxed);
+                    return;
+                }
+            };
             if let Some((client, target, id)) = again.filter(|_| seq.is_some()) {
                 let (place, text) = shared.sent(&id, Some(text), None);
                 // A retry of what is stored may not be refused, so a refusal counts as a wrong ack.
@@ -254,7 +267,10 @@ impl Shared {
             let (connected, positions) = &mut self.states.lock()[device];
             match update {
                 Update::Connected(_) => *connected = true,
-                Update::Disconnected(_) => *connected = false,
+                Update::Disconnected(close) => {
+                    *connected = false;
+                    assert_eq!(close.recovery(), im_client::Recovery::Reconnect, "device {device}: {close:?}");
+                }
                 Update::Event(event) => {
                     positions.insert(event.conversation.clone(), event.seq);
                     self.history.lock().devices[device].events.push((event.conversation, event.seq, event.id));

@@ -57,3 +57,17 @@ async fn a_device_is_not_kicked_by_its_own_past() {
     deployment.api().send("alice", "bob", "hello").await;
     bob.has(&["note", "hello"]).await;
 }
+
+#[tokio::test]
+async fn a_login_that_its_client_gave_up_replaces_nobody() {
+    let deployment = Deployment::cluster("").await;
+    let [one, other] = &deployment.gateways;
+    let mut abandoned = Socket::dial(one.ws).await;
+    one.freeze();
+    abandoned.write(im_tests::socket::login(&token("bob"), "phone")).await;
+    drop(abandoned);
+    let mut current = other.socket("bob", "phone").await;
+    one.thaw();
+    one.metric_reaches("connect_refusals_total{reason=\"lost\"}", 1.0).await;
+    current.ping().await;
+}

@@ -18,6 +18,7 @@ async fn a_ban_closes_and_refuses_on_every_gateway_until_it_is_lifted() {
     for gateway in &deployment.gateways {
         inside.push((gateway, enter(9, gateway.ws, &[]).await.unwrap()));
     }
+    let early = Socket::dial_from(9, deployment.gateways[0].ws, &[]).await;
     api.post("/v1/bans", json!({ "network": "127.0.0.8/30", "reason": "spam" })).await;
     assert_eq!(
         api.get("/v1/bans").await["bans"],
@@ -28,6 +29,7 @@ async fn a_ban_closes_and_refuses_on_every_gateway_until_it_is_lifted() {
         assert_eq!(enter(10, gateway.ws, &[]).await.err(), Some(CloseReason::Banned));
         enter(12, gateway.ws, &[]).await.unwrap();
     }
+    assert_eq!(super::log_in(early).await.err(), Some(CloseReason::Banned));
     api.delete("/v1/bans?network=127.0.0.8/30").await;
     until("the ban is lifted", async || enter(9, deployment.gateways[1].ws, &[]).await.is_ok()).await;
 }

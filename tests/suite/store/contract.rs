@@ -159,3 +159,17 @@ async fn instances_that_start_together_migrate_once() {
     assert_eq!(servers::count(&url, migrations).await, 0);
     assert_eq!(servers::count(&url, "SELECT count(*) FROM meta").await, 1);
 }
+
+#[tokio::test]
+async fn a_token_from_before_a_restored_dump_resets_its_client() {
+    let (original, restored) = (servers::new_database().await, servers::new_database().await);
+    let open = async |url| Chat::new(Database::postgres(&servers::store_options(url)).await.unwrap(), None);
+    let token = open(&original).await.sync("bob", "").await.token;
+    let mut copy = std::process::Command::new("sh");
+    copy.args(["-c", &format!("pg_dump {original} | psql -q {restored}")]);
+    im_tests::process::output(copy).await.unwrap();
+    assert_eq!(
+        [open(&original).await.sync("bob", &token).await.reset, open(&restored).await.sync("bob", &token).await.reset],
+        [false, true]
+    );
+}

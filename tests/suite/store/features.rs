@@ -7,6 +7,7 @@ use super::*;
 on_both_stores!(
     the_list_is_newest_first_with_previews_and_filters,
     only_the_latest_body_is_anywhere,
+    unread_stays_exact_with_recalls_all_over_a_long_log,
     reactions_are_tallied,
     a_group_says_who_has_read,
     a_newcomer_sees_as_much_history_as_the_group_allows,
@@ -54,6 +55,28 @@ async fn only_the_latest_body_is_anywhere(chat: Chat) {
     assert_eq!((first.events[0].replaced_by, first.edits[0].seq), (3, 3));
     chat.send("alice", "@bob", recall(1)).await;
     assert_eq!(versions().await, [false; 3]);
+}
+
+async fn unread_stays_exact_with_recalls_all_over_a_long_log(chat: Chat) {
+    let all = |contents: Vec<Kind>| {
+        chat.batch(
+            contents
+                .into_iter()
+                .map(|content| (actor("alice"), command::Kind::Send(sending("@bob", content))))
+                .collect(),
+        )
+    };
+    let id = chat.send("alice", "@bob", text("hi")).await.conversation;
+    all(vec![text("hi"); 4_299]).await;
+    let recalled = Vec::from_iter((1..=4_300).rev().filter(|seq| seq % 7 == 0 || [64, 4_096].contains(seq)));
+    all(recalled.iter().copied().map(recall).collect()).await;
+    for read in [0, 62, 63, 64, 700, 4_094, 4_095, 4_096, 4_200] {
+        chat.mark("bob", "@alice", v1::Mark { read, ..Default::default() }).await;
+        assert_eq!(
+            chat.summary("bob", &id).await.unread,
+            (read + 1..=4_300).filter(|seq| !recalled.contains(seq)).count() as u64
+        );
+    }
 }
 
 async fn reactions_are_tallied(chat: Chat) {
@@ -139,11 +162,15 @@ async fn friends_ask_answer_part_and_block(mut chat: Chat) {
     assert_eq!((relation("alice").await, relation("bob").await), (Some((Relation::None, true)), None));
     assert_eq!(chat.refusal("bob", "@alice", text("hi")).await, ErrorCode::Blocked);
     assert_eq!(chat.refusal("bob", "@alice", befriend(Request)).await, ErrorCode::Blocked);
+    let group = chat.group("bob", &[], Default::default()).await;
+    assert_eq!(chat.refusal("bob", &group, add(&["alice"])).await, ErrorCode::Blocked);
 }
 
 async fn only_acquaintances_can_be_watched(chat: Chat) {
     chat.group("me", &["colleague", "blocker"], Default::default()).await;
     chat.mark("blocker", "@me", v1::Mark { blocked: Some(true), ..Default::default() }).await;
+    let gone = chat.group("stranger", &["me"], Default::default()).await;
+    chat.send("stranger", &gone, Kind::GroupDissolved(v1::Empty {})).await;
     for (who, peer, content) in [
         ("me", "@silent", text("hi")),
         ("me", "@talker", text("hi")),

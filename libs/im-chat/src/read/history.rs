@@ -62,9 +62,10 @@ pub(super) fn history(facts: &Facts, actor: &Actor, request: &v1::History) -> Ou
     if view.conversation.has_reactions && view.member.is_present() {
         // The backend has no reactions of its own, and no user is called what a conversation is.
         let user = view.user.cloned().map_or_else(|| parse("conversation", &page.conversation), Ok)?;
-        let tallies = facts.tallies.get(view.span(&user, page.first_seq, page.last_seq))?;
-        let on_page = |tally: &&v1::Tally| page.events.binary_search_by_key(&tally.target, |event| event.seq).is_ok();
-        page.reactions = tallies.iter().filter(on_page).cloned().collect();
+        // Run by run, since what the page steps over can be most of a long log.
+        let runs = page.events.chunk_by(|event, next| event.seq + 1 == next.seq);
+        let tallies = gather(runs.map(|run| facts.tallies.get(view.span(&user, run[0].seq, run[run.len() - 1].seq))))?;
+        page.reactions = tallies.into_iter().flatten().cloned().collect();
     }
     Ok(page)
 }

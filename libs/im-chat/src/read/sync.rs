@@ -73,7 +73,10 @@ fn usable_token(text: &str, user: &UserId, heads: &Positions) -> (Token, bool) {
     let reached = |positions: &[u64]| {
         positions.len() == heads.positions.len() && positions.iter().zip(&heads.positions).all(|(at, head)| at <= head)
     };
-    let ours = token.user == **user && since.database == heads.database;
+    // A dump that was loaded lacks what came after it, which the client may have had by push.
+    let copy = |point: &Positions| point.timeline.split_once('/').map(|(_, copy)| copy.to_owned());
+    let restored = copy(since).is_some() && copy(since) != copy(heads);
+    let ours = token.user == **user && since.database == heads.database && !restored;
     // A database that was moved from SQLite has the same events in more partitions.
     let moved = since.timeline != heads.timeline && since.positions.len() != heads.positions.len();
     if ours && moved {

@@ -121,9 +121,7 @@ fn erase(
             Some(Kind::Reaction(reaction)) => {
                 reactions.push(((room.id, reaction.target), user.clone(), std::mem::take(&mut reaction.emoji)))
             }
-            Some(Kind::Friendship(v1::Friendship { note, .. }) | Kind::JoinRequested(v1::JoinRequested { note })) => {
-                note.clear()
-            }
+            Some(Kind::Friendship(friendship)) => friendship.note.clear(),
             _ => return Ok(()),
         }
         event.body.recalled = true;

@@ -32,7 +32,7 @@ pub(super) fn create(room: &mut Room, created: &mut GroupCreated) -> Outcome<()>
     if !created.owner.is_empty() {
         created.members.push(created.owner.clone());
     }
-    for (user, member) in checkout_all(room, &mut created.members)? {
+    for (user, member) in checkout_newcomers(room, &mut created.members)? {
         let role = if *user == created.owner { Role::Owner } else { Role::Member };
         join(room, user, member, role)?;
     }
@@ -61,7 +61,7 @@ pub(super) fn dissolve(room: &mut Room) -> Outcome<()> {
 pub(super) fn add(room: &mut Room, users: &mut Vec<String>) -> Outcome<()> {
     manage(room, Rank::Admin)?;
     ensure_roster_is_open(room)?;
-    for (user, member) in checkout_all(room, users)? {
+    for (user, member) in checkout_newcomers(room, users)? {
         if !member.is_present() {
             join(room, user, member, Role::Member)?;
         }
@@ -123,7 +123,7 @@ pub(super) fn silence(room: &mut Room, change: &MemberSilenced) -> Outcome<()> {
     Ok(())
 }
 
-pub(super) fn request_join(room: &mut Room, request: &JoinRequested) -> Outcome<()> {
+pub(super) fn request_join(room: &mut Room, request: &mut JoinRequested) -> Outcome<()> {
     let (user, mut member) = room.checkout(room.actor.require_user()?)?;
     ensure(!member.is_present(), ErrorCode::Conflict, "you are a member already")?;
     if !room.conversation.group.as_ref().is_some_and(|group| group.joinable) {
@@ -131,6 +131,7 @@ pub(super) fn request_join(room: &mut Room, request: &JoinRequested) -> Outcome<
     }
     room.ensure_writable()?;
     room.require(Permission::RequestJoin)?;
+    ensure(!member.silenced, ErrorCode::Silenced, "an admin has muted you")?;
     ensure(member.standing() == Standing::Out, ErrorCode::Conflict, "you have asked already")?;
     let since = room.now();
     let group = room.group()?;
@@ -138,7 +139,8 @@ pub(super) fn request_join(room: &mut Room, request: &JoinRequested) -> Outcome<
     group.join_requests += 1;
     member.set_standing(Standing::JoinRequested);
     let outside = member.outside.get_or_insert_with(|| Box::new(Outside { name: name(group), ..Outside::default() }));
-    (outside.since, outside.note) = (since, request.note.clone());
+    // The note is for admins. In the event it would let anyone write to the whole group.
+    (outside.since, outside.note) = (since, std::mem::take(&mut request.note));
     room.effects.nudged.push((&user).into());
     room.put(user, member);
     Ok(())
@@ -229,6 +231,17 @@ fn checkout_all(room: &Room, users: &mut Vec<String>) -> Outcome<Vec<(UserId, Me
     users.sort();
     users.dedup();
     gather(users.iter().map(|user| room.checkout(user)))
+}
+
+/// A group must not be a way round a block.
+fn checkout_newcomers(room: &Room, users: &mut Vec<String>) -> Outcome<Vec<(UserId, Member)>> {
+    let blocks = gather(users.iter().filter(|_| room.actor.is_client()).map(|user| {
+        let direct = room.draft.conversation(im_proto::ConversationId::direct(room.actor.name(), user))?;
+        Ok(direct.is_some_and(|direct| direct.blocking & direct.side(user) != 0))
+    }));
+    let newcomers = checkout_all(room, users)?;
+    ensure(!blocks?.contains(&true), ErrorCode::Blocked, "one of them has blocked you")?;
+    Ok(newcomers)
 }
 
 fn checkout_member(room: &Room, user: &str) -> Outcome<(UserId, Member)> {

@@ -46,8 +46,9 @@ impl Mark {
         me.cleared = me.cleared.max(mark.cleared.min(end));
         me.pinned = mark.pinned.unwrap_or(me.pinned);
         me.muted = mark.muted.unwrap_or(me.muted);
-        me.own_unread = own_unread(&room, user, &before, me.unread_after(&room.conversation))?;
         let block_changed = mark.blocked.map_or(Ok(false), |blocked| block(&mut room, user, blocked))?;
+        // After all that can refuse: only a cursor that moves has paid for this count.
+        me.own_unread = own_unread(&room, user, &before, me.unread_after(&room.conversation))?;
 
         let changed = me != before || block_changed;
         me.revision += u64::from(changed);

@@ -117,9 +117,9 @@ impl Session {
         })
     }
 
-    pub fn send(&mut self, send: v1::Send, responder: Responder<Ack>) {
+    pub fn send(&mut self, send: v1::Send, may_repeat: bool, responder: Responder<Ack>) {
         if !self.finished {
-            self.outbox.push(send, responder, &mut self.unsaved);
+            self.outbox.push(send, may_repeat, responder, &mut self.unsaved);
         }
     }
 
@@ -291,14 +291,16 @@ impl Session {
         if self.outbox.is_waiting() || self.log.is_waiting() || self.calls.is_waiting() {
             link.expecting_since.get_or_insert(now);
         }
+        // The pong waits behind a page, which on a very slow link can take longer than this, every time.
+        let patience = 2 * SUSPICIOUS * 2_u32.pow(self.log.failed_catch_ups.min(4));
         let quiet_until = link.heard_at + Duration::from_millis(welcome.ping_after_ms.into());
         match link.pinged_at {
-            Some(at) if transmit.is_due(at + 2 * SUSPICIOUS) => return Err(silent()),
+            Some(at) if transmit.is_due(at + patience) => return Err(silent()),
             None if transmit
                 .is_due(link.expecting_since.map_or(quiet_until, |since| since.min(quiet_until)) + SUSPICIOUS) =>
             {
                 link.pinged_at = Some(now);
-                transmit.is_due(now + 2 * SUSPICIOUS);
+                transmit.is_due(now + patience);
                 transmit.frames.push(frame(0, client_frame::Body::Ping(Empty {})));
             }
             _ => {}

@@ -40,6 +40,8 @@ pub(super) struct Outbox {
 struct Queued {
     number: u64,
     send: Send,
+    /// The app chose its id, so it may have been stored long ago.
+    may_repeat: bool,
     /// Worked out when it first goes out, since it depends on who the user is.
     conversation: Option<ConversationId>,
     frame_id: Option<u64>,
@@ -53,7 +55,14 @@ impl Outbox {
         for (number, value) in stored.iter().filter_map(|(key, value)| Some((key.strip_prefix(SEND)?, value))) {
             let (number, send) =
                 (u64::from_str_radix(number, 16).map_err(io::Error::other)?, Send::decode(&value[..])?);
-            queue.push_back(Queued { number, send, conversation: None, frame_id: None, responder: None });
+            queue.push_back(Queued {
+                number,
+                send,
+                may_repeat: true,
+                conversation: None,
+                frame_id: None,
+                responder: None,
+            });
         }
         let next_number = queue.back().map_or(0, |last| last.number + 1);
         Ok(Self {
@@ -68,14 +77,21 @@ impl Outbox {
         })
     }
 
-    pub fn push(&mut self, send: Send, responder: Responder<Ack>, unsaved: &mut Unsaved) {
+    pub fn push(&mut self, send: Send, may_repeat: bool, responder: Responder<Ack>, unsaved: &mut Unsaved) {
         if self.queue.len() >= self.limit {
             return drop(responder.send(Err(Error::new(ErrorCode::Full, "too many sends are waiting for their ack"))));
         }
         let number = self.next_number;
         self.next_number += 1;
         unsaved.put(format_args!("{SEND}{number:016x}"), Some(&send));
-        self.queue.push_back(Queued { number, send, conversation: None, frame_id: None, responder: Some(responder) });
+        self.queue.push_back(Queued {
+            number,
+            send,
+            may_repeat,
+            conversation: None,
+            frame_id: None,
+            responder: Some(responder),
+        });
     }
 
     pub fn transmit(&mut self, user: &str, transmit: &mut Transmit, unsaved: &mut Unsaved) {
@@ -94,7 +110,12 @@ impl Outbox {
             let (conversation, mut send) = (next.conversation, next.send.clone());
             let precedes =
                 |other: &&Queued| other.conversation == conversation && other.send.client_msg_id != send.client_msg_id;
-            if let Some(previous) = self.queue.range(..self.sent).rfind(precedes).filter(|_| conversation.is_some()) {
+            let mut earlier = self.queue.range(..self.sent).rev().filter(precedes);
+            if let Some(previous) = earlier.next().filter(|_| conversation.is_some()) {
+                // That a repeat is stored says nothing about the send before it.
+                if previous.may_repeat && earlier.next().is_some() {
+                    return;
+                }
                 // An id that the server would refuse fails its own send, and must not fail this one.
                 if im_proto::check_id(&previous.send.client_msg_id).is_err() {
                     return;

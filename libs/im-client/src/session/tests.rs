@@ -54,7 +54,7 @@ impl Pair {
             content: Some(Content::text("x")),
             ..v1::Send::default()
         };
-        self.session.send(send, oneshot::channel().0);
+        self.session.send(send, id.is_multiple_of(3), oneshot::channel().0);
     }
 
     fn append(&mut self, sender: &str, client_msg_id: String) {
@@ -180,6 +180,35 @@ fn an_app_that_stops_taking_updates_costs_bounded_memory_and_misses_nothing() {
     assert_eq!(pair.handed.len(), 2_048);
     pair.settle();
     assert!(pair.handed.into_iter().eq(1..=3_200));
+}
+
+#[test]
+fn a_repeated_send_lets_nothing_overtake_the_send_before_it() {
+    let mut pair = Pair::new();
+    pair.send(0);
+    pair.settle();
+    [1, 0, 2].into_iter().for_each(|id| pair.send(id));
+    pair.tick();
+    pair.serve(0, true);
+    pair.settle();
+    assert_eq!(Vec::from_iter(pair.log.iter().map(|event| &*event.client_msg_id)), ["0", "1", "2"]);
+}
+
+#[test]
+fn a_link_too_slow_for_a_page_is_given_more_time_with_each_try() {
+    let (mut pair, mut patience) = (Pair::new(), Vec::new());
+    for _ in 0..3 {
+        pair.tick();
+        pair.serve(0, false);
+        pair.deliver(0, false);
+        let started = pair.now;
+        while let Ok((_, wake_at)) = pair.session.poll_transmit(pair.now) {
+            pair.now = wake_at;
+        }
+        patience.push((pair.now - started).as_secs());
+        pair.reconnect();
+    }
+    assert_eq!(patience, [15, 25, 45]);
 }
 
 #[test]

@@ -189,7 +189,8 @@ proptest! {
             for seq in 1..=entries.len() {
                 let member = rosters[seq].contains(&user) || rosters[seq - 1].contains(&user);
                 prop_assert!(member || !pushed.contains(&seq), "user {user} was shown {seq}");
-                prop_assert!(!member || pushed.contains(&seq) || seq <= *synced, "user {user} missed {seq}");
+                // A later push reveals the gap, which the client then fetches.
+                prop_assert!(!member || pushed.last() >= Some(&seq) || seq <= *synced, "user {user} missed {seq}");
             }
         }
     }

@@ -55,12 +55,14 @@ CREATE TABLE events (
     PRIMARY KEY (conversation, seq)
 );
 
+-- How many messages are recalled in each stretch of 1, 64 and 4,096 events. So a recall writes three
+-- rows, and counting those before a seq reads few, however many there are.
 CREATE TABLE recalls (
     conversation uuid,
-    seq bigint,
-    -- How many of the conversation's messages up to this one are recalled.
-    rank bigint NOT NULL,
-    PRIMARY KEY (conversation, seq)
+    width bigint,
+    first_seq bigint,
+    recalled bigint NOT NULL,
+    PRIMARY KEY (conversation, width, first_seq)
 );
 
 CREATE TABLE mentions (

@@ -52,9 +52,10 @@ CREATE TABLE events (
 
 CREATE TABLE recalls (
     conversation BLOB,
-    seq INTEGER,
-    rank INTEGER NOT NULL,
-    PRIMARY KEY (conversation, seq)
+    width INTEGER,
+    first_seq INTEGER,
+    recalled INTEGER NOT NULL,
+    PRIMARY KEY (conversation, width, first_seq)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE mentions (

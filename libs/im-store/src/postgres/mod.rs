@@ -74,10 +74,7 @@ impl Driver for Postgres {
 
     fn timeline(&self) -> &'static Statement {
         // A promotion or a point-in-time recovery changes the first part; loading a dump, the second.
-        sql!(
-            Each,
-            "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8) || oid FROM pg_database WHERE datname = current_database()"
-        )
+        sql!(Each, "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8) || '/' || 'heads'::regclass::oid")
     }
 }
 

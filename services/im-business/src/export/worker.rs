@@ -124,26 +124,37 @@ impl Worker<'_> {
     /// Goes round the conversations, so that a busy one cannot starve the others.
     async fn work_off(&self) -> Infallible {
         const START: ConversationId = ConversationId([0; 16]);
-        let mut after = START;
+        // After a failure, a batch's worth go one at a time, to find and pass one that the endpoint will not take.
+        let (mut after, mut singly) = (START, 0_usize);
         loop {
-            match self.deliver_batch(after).await {
-                Ok(Some(last)) => after = last,
-                Ok(None) if after == START => self.grown.notified().await,
-                Ok(None) => after = START,
-                Err(error) => self.export.back_off(self.service, &error).await,
+            let limit = if singly > 0 { 1 } else { CONVERSATIONS_PER_BATCH };
+            let ranges = match self.service.database.backlog(&self.export.name, after, limit).await {
+                Ok(ranges) => ranges,
+                Err(error) => {
+                    self.export.back_off(self.service, &error.into()).await;
+                    continue;
+                }
+            };
+            let Some(last) = ranges.last().map(|range| range.conversation) else {
+                if std::mem::replace(&mut after, START) == START {
+                    self.grown.notified().await;
+                }
+                singly = 0;
+                continue;
+            };
+            match self.deliver(ranges).await {
+                Ok(()) => (after, singly) = (last, singly.saturating_sub(1)),
+                Err(error) => {
+                    self.export.back_off(self.service, &error).await;
+                    (after, singly) = if singly > 0 { (last, 0) } else { (after, CONVERSATIONS_PER_BATCH) };
+                }
             }
         }
     }
 
-    /// Returns the last conversation that it got to, if there was any.
-    async fn deliver_batch(&self, after: ConversationId) -> anyhow::Result<Option<ConversationId>> {
-        let Self { service, export, .. } = self;
-        let ranges = service.database.backlog(&export.name, after, CONVERSATIONS_PER_BATCH).await?;
-        let delivered = export.deliver(service, ranges).await?;
-        if !delivered.is_empty() {
-            let _alone = self.backlog.lock().await;
-            service.database.shorten_backlog(&export.name, &delivered).await?;
-        }
-        Ok(delivered.last().map(|(conversation, _)| *conversation))
+    async fn deliver(&self, ranges: Vec<Range>) -> anyhow::Result<()> {
+        let delivered = self.export.deliver(self.service, ranges).await?;
+        let _alone = self.backlog.lock().await;
+        Ok(self.service.database.shorten_backlog(&self.export.name, &delivered).await?)
     }
 }

@@ -47,6 +47,8 @@ const READ_BYTES: usize = 256 * 1024;
 pub(crate) struct Files {
     objects: Arc<dyn ObjectStore>,
     pace: pace::Pace,
+    /// Devices' uploads that are being read back.
+    pub verifying: parking_lot::Mutex<foldhash::HashSet<FileId>>,
 }
 
 impl Files {
@@ -81,7 +83,7 @@ impl Files {
             let client = client.with_timeout_disabled().with_read_timeout(STALL);
             Arc::new(builder.with_client_options(client).build().context("attachments.s3_bucket")?)
         };
-        Ok(Self { objects, pace: pace::Pace::default() })
+        Ok(Self { objects, pace: pace::Pace::default(), verifying: Default::default() })
     }
 }
 

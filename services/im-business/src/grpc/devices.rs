@@ -32,11 +32,20 @@ pub(super) fn dispatch(service: &Arc<Service>, device: &str, call: Kind, caller:
         Kind::Chunk(chunk) => {
             let (service, device) = (service.clone(), device.to_owned());
             return drop(tokio::spawn(async move {
-                let outcome = if chunk.file.is_empty() {
-                    upload(&service, &device, chunk).await
-                } else {
-                    download(&service, &device, chunk).await
-                };
+                // A task of its own, which goes on after the answer: a gateway gives up a stream on which one call is late.
+                let patience = service.runtime.config().connect.request_timeout / 2;
+                let work = tokio::spawn(async move {
+                    if chunk.file.is_empty() {
+                        upload(&service, &device, chunk).await
+                    } else {
+                        download(&service, &device, chunk).await
+                    }
+                });
+                let outcome = tokio::time::timeout(patience, work)
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .unwrap_or_else(|| Err(still_working()));
                 match outcome {
                     Ok(body) => caller.frame(|id| DeviceFrame { id, body: Some(body) }.encode_to_vec().into()),
                     Err(error) => caller.refuse(error),
@@ -83,7 +92,12 @@ async fn upload(service: &Arc<Service>, device: &str, chunk: Chunk) -> Result<Bo
         file = service.append_to_file(id, &file, data).await?;
     }
     if file.offset == file.size && file.seq == 0 {
-        if service.file_sha256(id, &file).await? != file.sha256 {
+        if !service.files.verifying.lock().insert(id) {
+            return Err(still_working());
+        }
+        let sha256 = service.file_sha256(id, &file).await;
+        service.files.verifying.lock().remove(&id);
+        if sha256? != file.sha256 {
             service.write(Write::discard_file(id, file.owner)).await?;
             return Err(Error::new(ErrorCode::Invalid, "`sha256` is not that of the file, which has been discarded"));
         }
@@ -109,4 +123,8 @@ async fn download(service: &Arc<Service>, device: &str, request: Chunk) -> Resul
     let data = Bytes::from(pieces.concat());
     let (length, crc32) = (data.len() as u32, crc32fast::hash(&data));
     Ok(Body::Chunk(Chunk { file: request.file, size, offset, length, crc32, data, ..Chunk::default() }))
+}
+
+fn still_working() -> Error {
+    Error::unavailable("the file store is still working")
 }

@@ -137,6 +137,9 @@ impl Keeper {
                     Ok(Some(news)) => break news,
                     _ => tokio::time::sleep(TICK).await,
                 }
+                // Nobody hears these, but they must not pile up.
+                gateway.budgets.lock().report(&gateway.runtime.config().limits);
+                gateway.gate.lock().report();
             }
         };
         let news = tokio::select! { biased; news = start => news, () = alone => return false };
@@ -177,6 +180,7 @@ impl Keeper {
                 failure => {
                     let mut queue = gateway.routes.queue.lock();
                     queue.leaves.extend(update.leaves);
+                    queue.evictions.extend(update.report.into_iter().flat_map(|report| report.evictions));
                     queue.logins.splice(..0, logins);
                     return Err(failure.err().unwrap_or_else(|| anyhow::anyhow!("the lease was lost")));
                 }

@@ -74,7 +74,7 @@ impl Dialect for Device {
                 _ => return Err(Close::new(CloseReason::ProtocolError, "log in first").into()),
             }
         };
-        let enrolment = login::log_in(login, visit, &mut self.login.1).await?;
+        let enrolment = wire.while_open(login::log_in(login, visit, &mut self.login.1)).await??;
         let heartbeat_ms = Some(im_proto::millis(visit.gateway.runtime.config().device_heartbeat.ping_after));
         let (id, _) = std::mem::take(&mut self.login);
         self.ack(id, Ack { heartbeat_ms, ..Ack::default() }, &mut wire.output);

@@ -63,7 +63,9 @@ impl Device {
                 )
             }),
             kind::ERROR => version.decode(body).map(|error: device::Error| {
-                finish(false, serde_json::json!({ "code": error.code, "message": error.message }).to_string())
+                // JSON can make text six times as long, and an event must fit NATS.
+                let [code, message] = [&error.code, &error.message].map(|text| &text[..text.floor_char_boundary(4096)]);
+                finish(false, serde_json::json!({ "code": code, "message": message }).to_string())
             }),
             kind::CHUNK => version.decode(body).map(|chunk| match &mut self.chunks {
                 Some(budget) => budget.admit(chunk, size, config.devices.file_bytes_per_second),

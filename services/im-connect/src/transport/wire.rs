@@ -86,6 +86,18 @@ impl Wire {
         poll_fn(|context| self.poll_fill(context)).await
     }
 
+    /// Gives up on a login if its client hangs up meanwhile. Finished late, it would replace the
+    /// connection that the same device has made since.
+    pub async fn while_open<T>(&mut self, login: impl Future<Output = T>) -> io::Result<T> {
+        let hang_up = async {
+            while self.input.len() < READ_BYTES {
+                poll_fn(|context| self.poll_fill(context)).await?;
+            }
+            std::future::pending().await
+        };
+        tokio::select! { biased; error = hang_up => error, outcome = login => Ok(outcome) }
+    }
+
     /// Asks the kernel, not the runtime, which may not have heard yet after this process was held up.
     pub fn has_unread(&self) -> bool {
         let socket = match &self.stream {

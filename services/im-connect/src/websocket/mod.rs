@@ -85,7 +85,7 @@ impl Dialect for WebSocket {
                 }
             },
         };
-        let enrolment = login::log_in(login, visit).await?;
+        let enrolment = wire.while_open(login::log_in(login, visit)).await??;
         self.encode(login::welcome(id, &enrolment.gateway, &enrolment.link), &mut wire.output);
         Ok(enrolment)
     }

@@ -50,6 +50,8 @@ pub(super) struct Log {
     /// With each conversation's target when it was asked for.
     fetch: Errand<Vec<(ConversationId, u64)>>,
     catching_up: bool,
+    /// Connections in a row that ended before they had caught up.
+    pub failed_catch_ups: u32,
     /// What the app is handling now.
     in_hand: Option<(ConversationId, u64)>,
     receipts: Receipts,
@@ -105,6 +107,7 @@ impl Log {
             synced_at: None,
             fetch: Errand::default(),
             catching_up: false,
+            failed_catch_ups: 0,
             in_hand: None,
             receipts: Receipts::new(options.delivery_receipts),
         };
@@ -138,6 +141,7 @@ impl Log {
     }
 
     pub fn disconnected(&mut self) {
+        self.failed_catch_ups += u32::from(std::mem::take(&mut self.catching_up));
         (self.sync, self.fetch) = Default::default();
         self.receipts.disconnected();
     }
@@ -222,7 +226,7 @@ impl Log {
                 transmit.send(query_body(query::Kind::Fetch(v1::Fetch { positions }))).ok().map(|id| (id, asked));
         }
         if self.catching_up && self.sync.due_at.is_none() && self.sync.in_flight.is_none() && self.behind.is_empty() {
-            self.catching_up = false;
+            (self.catching_up, self.failed_catch_ups) = (false, 0);
             self.inbox.push(Update::CaughtUp);
         }
     }

@@ -56,7 +56,7 @@ export function describe({ sender, content }: Event, name: (user: string) => str
     case "memberSilenced":
       return `${who} ${kind.value.silenced ? "muted" : "unmuted"} ${name(kind.value.user)}`;
     case "joinRequested":
-      return withNote(`${who} asked to join`, kind.value.note);
+      return `${who} asked to join`;
     case "joinDeclined":
       return kind.value.users[0] === sender
         ? `${who} no longer asks to join`

@@ -210,7 +210,7 @@ export interface MemberSilenced {
 
 /** By an outsider, who gets an ack but not the event. */
 export interface JoinRequested {
-  /** At most 1,024 bytes. */
+  /** At most 1,024 bytes. Admins find it in the list of join requests; the event does not keep it. */
   note: string;
 }
 
