@@ -29,12 +29,12 @@ need() {
 install_missing() {
   ((${#missing[@]})) || return 0
   echo "Installing with the system's package manager: ${missing[*]}" >&2
-  local root=(env DEBIAN_FRONTEND=noninteractive)
-  ((EUID == 0)) || root=(sudo "${root[@]}")
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
   if command -v apt-get >/dev/null; then
-    "${root[@]}" apt-get update -qq
-    "${root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-  elif command -v dnf >/dev/null; then "${root[@]}" dnf install -y "${missing[@]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  elif command -v dnf >/dev/null; then "${as_root[@]}" dnf install -y "${missing[@]}"
   elif command -v brew >/dev/null; then brew install "${missing[@]}"
   else echo "There is no apt-get, dnf or brew here. Install those, and run this again." >&2 && exit 1; fi
   PATH="$PATH:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1)"

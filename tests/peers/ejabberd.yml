@@ -23,9 +23,6 @@ listen:
       /ws: ejabberd_http_ws
 
 modules:
-  mod_stream_mgmt:
-    resume_timeout: 0
-    max_ack_queue: infinity
   mod_mam:
     default: always
   mod_muc:

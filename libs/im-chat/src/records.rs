@@ -50,6 +50,20 @@ pub struct Conversation {
     /// When the oldest event that is kept happened. 0 if there is none.
     #[prost(int64, tag = "15")]
     pub oldest_at: i64,
+    /// Of a direct conversation's two sides. Kept here, so that a message there reads and writes no other row.
+    #[prost(message, repeated, tag = "16")]
+    pub sent: Vec<Sent>,
+}
+
+/// What one member has written.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Sent {
+    /// Their unrecalled messages after [`Member::unread_after`], which the conversation's running count
+    /// includes and their unread count must not.
+    #[prost(uint64, tag = "1")]
+    pub unread: u64,
+    #[prost(uint64, tag = "2")]
+    pub last_seq: u64,
 }
 
 /// The [`Conversation::side`] bits of both users.
@@ -72,6 +86,18 @@ impl Conversation {
 
     pub(crate) fn side(&self, user: &str) -> u32 {
         self.roster.iter().take(2).position(|member| member == user).map_or(0, |index| 1 << index)
+    }
+
+    pub(crate) fn sent_by(&self, user: &str, member: &Member) -> Sent {
+        if self.group.is_some() { member.sent } else { self.sent.get(self.side(user) as usize / 2).copied() }
+            .unwrap_or_default()
+    }
+
+    /// The same, to change, in a direct conversation.
+    pub(crate) fn sent_by_side(&mut self, user: &str) -> &mut Sent {
+        let index = self.side(user) as usize / 2;
+        self.sent.resize(2, Sent::default());
+        &mut self.sent[index]
     }
 
     /// The other user of a direct conversation; in a note to oneself, the same user.
@@ -170,12 +196,9 @@ pub struct Member {
     pub muted: bool,
     #[prost(uint64, tag = "11")]
     pub revision: u64,
-    /// The user's own unrecalled messages after [`unread_after`](Self::unread_after), which the
-    /// conversation's running count includes and their unread count must not.
-    #[prost(uint64, tag = "12")]
-    pub own_unread: u64,
-    #[prost(uint64, tag = "13")]
-    pub last_sent_seq: u64,
+    /// In a group. See [`Conversation::sent_by`].
+    #[prost(message, optional, tag = "12")]
+    pub sent: Option<Sent>,
     /// Set while the user is not a member.
     #[prost(message, optional, boxed, tag = "14")]
     pub outside: Option<Box<Outside>>,

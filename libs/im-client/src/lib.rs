@@ -37,6 +37,7 @@ pub use self::{
 /// What the SDK tells the app.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a box would keep apps from matching on the fields")]
 pub enum Update {
     /// Once each, and in the order of `seq` within a conversation. The user's own are among them.
     Event(v1::Event),

@@ -72,7 +72,8 @@ impl Running {
             redis: redis.iter().map(Redis::url).collect(),
             nats: nats.iter().map(Nats::url).collect(),
         };
-        let site = Site::new(urls, "[limits]\nexempt = ['127.0.0.0/8']");
+        // With 16,000 messages in flight and a receipt for each, the default queues would be full.
+        let site = Site::new(urls, "[limits]\nexempt = ['127.0.0.0/8']\n[business]\nmax_queued = 16384");
         let mut running =
             Self { system, port: free_port(), nodes: Vec::new(), peer: None, postgres, redis, nats, site };
         match system {

@@ -7,13 +7,14 @@ mod xmpp;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, LazyLock, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
 use bytes::Bytes;
 use futures_util::{FutureExt as _, SinkExt as _, StreamExt as _, stream};
 use im_load::{Figures, Ledger, Meter, Pace, Streams, Writer};
+use parking_lot::Mutex;
 use tokio::{
     net::TcpStream,
     sync::{mpsc, oneshot},
@@ -57,7 +58,12 @@ pub struct Seat {
     pub resumes: Vec<usize>,
 }
 
-type Order = (Option<usize>, String, oneshot::Sender<Result<(), String>>);
+type Responder = oneshot::Sender<Result<(), String>>;
+type Order = (Option<usize>, String, Responder);
+
+/// The last id, and the sends that await an answer. In XMPP it comes on the receiver's connection.
+static UNANSWERED: LazyLock<Mutex<(u64, HashMap<u64, Responder>)>> =
+    LazyLock::new(|| Mutex::new((100, HashMap::new())));
 
 enum Command {
     Send(Order),
@@ -172,7 +178,7 @@ async fn serve(
     ready: oneshot::Sender<()>,
 ) -> Box<dyn Dialect> {
     let (mut ready, own, mut streams) = (Some(ready), format!("{user} "), Streams::default());
-    let (mut out, mut taken, mut unanswered, mut next_id) = (Vec::new(), Vec::new(), HashMap::new(), 100);
+    let (mut out, mut taken) = (Vec::new(), Vec::new());
     let (mut sink, mut frames) = socket.split();
     dialect.open(&mut out);
     // Writing goes on beside reading: a server may read no more until it has been read.
@@ -199,9 +205,10 @@ async fn serve(
                     match command {
                         Command::Count(new) => (ledger, streams) = (new, Streams::default()),
                         Command::Send((to, text, answer)) => {
-                            next_id += 1;
-                            unanswered.insert(next_id, answer);
-                            dialect.send(next_id, to, text, &mut out);
+                            let (id, unanswered) = &mut *UNANSWERED.lock();
+                            *id += 1;
+                            unanswered.insert(*id, answer);
+                            dialect.send(*id, to, text, &mut out);
                         }
                     }
                 }
@@ -210,7 +217,7 @@ async fn serve(
                 Some(Ok(frame @ (Message::Binary(_) | Message::Text(_)))) => {
                     let mut hear = |heard: Heard| match heard {
                         Heard::Ready => drop(ready.take().map(|ready| ready.send(()))),
-                        Heard::Answer(id, outcome) => drop(unanswered.remove(&id).map(|answer| answer.send(outcome))),
+                        Heard::Answer(id, outcome) => drop(UNANSWERED.lock().1.remove(&id).map(|answer| answer.send(outcome))),
                         Heard::Text(text) if text.starts_with(&own) => {}
                         Heard::Text(text) => ledger.received(text, &mut streams),
                     };

@@ -1,6 +1,7 @@
-//! XMPP over WebSocket (RFC 7395), with the acks of stream management (XEP-0198).
-
-use std::collections::VecDeque;
+//! XMPP over WebSocket (RFC 7395).
+//!
+//! Its acks (XEP-0198) would add half to ejabberd's work, so it is spared them: a message's delivery
+//! counts as its ack.
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use bytes::Bytes;
@@ -14,11 +15,6 @@ const ROOM: &str = "everyone@conference.localhost";
 pub struct Xmpp {
     seat: Seat,
     authenticated: bool,
-    /// Stanzas since stream management began.
-    sent: u64,
-    received: u64,
-    /// Each send's place among those, and its id.
-    unacked: VecDeque<(u64, u64)>,
 }
 
 impl Xmpp {
@@ -42,18 +38,15 @@ impl Dialect for Xmpp {
 
     fn send(&mut self, id: u64, to: Option<usize>, text: String, out: &mut Vec<Message>) {
         let (kind, to) = to.map_or(("groupchat", ROOM.into()), |user| ("chat", format!("{user}@localhost/load")));
-        out.push(
-            format!("<message xmlns='jabber:client' type='{kind}' to='{to}'><body>{text}</body></message>").into(),
-        );
-        out.push("<r xmlns='urn:xmpp:sm:3'/>".into());
-        self.sent += 1;
-        self.unacked.push_back((self.sent, id));
+        let stanza =
+            format!("<message xmlns='jabber:client' type='{kind}' id='{id}' to='{to}'><body>{text}</body></message>");
+        out.push(stanza.into());
     }
 
     fn receive(&mut self, frame: Bytes, hear: &mut dyn FnMut(Heard), out: &mut Vec<Message>) {
         let (element, user) = (std::str::from_utf8(&frame).unwrap(), self.seat.user);
         let name = element[1..].split([' ', '>', '/']).next().unwrap();
-        self.received += u64::from(matches!(name, "message" | "presence" | "iq"));
+
         let answer = match name {
             "stream:features" if self.authenticated => {
                 let bind = "<bind xmlns='urn:ietf:params:xml:ns:xmpp-bind'><resource>load</resource></bind>";
@@ -67,26 +60,17 @@ impl Dialect for Xmpp {
                 self.authenticated = true;
                 OPEN.into()
             }
-            "iq" => "<enable xmlns='urn:xmpp:sm:3'/>".into(),
-            "enabled" if self.seat.in_group => {
-                (self.sent, self.received) = (1, 0);
+            "iq" if self.seat.in_group => {
                 let join = "<x xmlns='http://jabber.org/protocol/muc'><history maxstanzas='0'/></x>";
                 format!("<presence xmlns='jabber:client' to='{ROOM}/{user}'>{join}</presence>")
             }
-            "enabled" => {
-                self.received = 0;
-                return hear(Heard::Ready);
+            "iq" => return hear(Heard::Ready),
+            "message" => {
+                // A room ends the joining with its subject.
+                let Some(text) = between(element, "<body>", "</body>") else { return hear(Heard::Ready) };
+                hear(Heard::Answer(between(element, " id='", "'").unwrap().parse().unwrap(), Ok(())));
+                return hear(Heard::Text(text));
             }
-            "r" => format!("<a xmlns='urn:xmpp:sm:3' h='{}'/>", self.received),
-            "a" => {
-                let handled: u64 = between(element, "h='", "'").unwrap().parse().unwrap();
-                while let Some((_, id)) = self.unacked.pop_front_if(|(place, _)| *place <= handled) {
-                    hear(Heard::Answer(id, Ok(())));
-                }
-                return;
-            }
-            // A room ends the joining with its subject.
-            "message" => return hear(between(element, "<body>", "</body>").map_or(Heard::Ready, Heard::Text)),
             _ => return,
         };
         out.push(answer.into());

@@ -82,7 +82,9 @@ impl<'a> View<'a> {
         } else {
             *self.facts.live_before.get((self.id, end))?
         };
-        Ok(at_end.saturating_sub(*at_cursor?).saturating_sub(self.member.own_unread))
+        Ok(at_end
+            .saturating_sub(*at_cursor?)
+            .saturating_sub(self.conversation.sent_by(self.user.map_or("", |user| user), self.member).unread))
     }
 
     fn mentioned(&self) -> Outcome<bool> {

@@ -68,6 +68,7 @@ pub(super) fn withdraw(room: &mut Room, user: &str) -> Outcome<()> {
     } else {
         // The other side's block stays: it is theirs.
         let conversation = &mut room.conversation;
+        conversation.sent_by_side(&user).unread = 0;
         let others = !conversation.side(&user);
         (conversation.spoke, conversation.blocking, conversation.befriending) =
             (conversation.spoke & others, conversation.blocking & others, 0);

@@ -183,7 +183,7 @@ fn join(room: &mut Room, user: UserId, mut member: Member, role: Role) -> Outcom
     member.spans.push(Span { first, last: None });
     member.set_standing(Standing::Group);
     member.set_role(role);
-    (member.joined_seq, member.own_unread, member.outside) = (seq, 0, None);
+    (member.joined_seq, member.sent, member.outside) = (seq, None, None);
     room.effects.joined.push((&user).into());
     room.put(user, member);
     Ok(())

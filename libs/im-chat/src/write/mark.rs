@@ -48,7 +48,8 @@ impl Mark {
         me.muted = mark.muted.unwrap_or(me.muted);
         let block_changed = mark.blocked.map_or(Ok(false), |blocked| block(&mut room, user, blocked))?;
         // After all that can refuse: only a cursor that moves has paid for this count.
-        me.own_unread = own_unread(&room, user, &before, me.unread_after(&room.conversation))?;
+        let sent = room.conversation.sent_by(user, &before);
+        let own_unread = own_unread(&room, user, &before, me.unread_after(&room.conversation))?;
 
         let changed = me != before || block_changed;
         me.revision += u64::from(changed);
@@ -69,6 +70,9 @@ impl Mark {
                 == before;
         let (revision, present) = (me.revision, me.is_present());
         room.put(user.clone(), me);
+        if own_unread != sent.unread {
+            room.change_sent(user, |sent| sent.unread = own_unread)?;
+        }
         let Room { id, conversation, effects, .. } = room;
         effects.apply(id, draft);
 
@@ -98,7 +102,7 @@ impl Mark {
             draft.nudge(conversation.roster.clone());
         }
         // Stamping a direct conversation is how the peer's offline devices learn of the receipt.
-        if direct && (shared || block_changed || conversation.last_seq == 0) {
+        if direct && (shared || block_changed || own_unread != sent.unread || conversation.last_seq == 0) {
             draft.put_conversation(id, conversation);
         }
         Ok(done)
@@ -124,8 +128,9 @@ fn block(room: &mut Room, user: &UserId, blocked: bool) -> Outcome<bool> {
 
 /// How many of the user's own messages lie after `unread_after`, to which their cursor moves.
 fn own_unread(room: &Room, user: &UserId, before: &Member, unread_after: u64) -> Outcome<u64> {
-    let (from, last_sent) = (before.unread_after(&room.conversation), before.last_sent_seq);
-    if unread_after >= last_sent || before.own_unread == 0 {
+    let (from, sent) = (before.unread_after(&room.conversation), room.conversation.sent_by(user, before));
+    let last_sent = sent.last_seq;
+    if unread_after >= last_sent || sent.unread == 0 {
         return Ok(0);
     }
     // The cursor stops among the user's own messages, so some must be counted: those on the shorter
@@ -134,8 +139,8 @@ fn own_unread(room: &Room, user: &UserId, before: &Member, unread_after: u64) ->
         room.draft.authored(UserSpan { conversation: room.id, user: user.clone(), first: after + 1, last })
     };
     match unread_after - from {
-        0 => Ok(before.own_unread),
-        passed if passed < last_sent - unread_after => Ok(before.own_unread.saturating_sub(count(from, unread_after)?)),
+        0 => Ok(sent.unread),
+        passed if passed < last_sent - unread_after => Ok(sent.unread.saturating_sub(count(from, unread_after)?)),
         _ => count(unread_after, last_sent),
     }
 }

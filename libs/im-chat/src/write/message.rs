@@ -27,10 +27,8 @@ pub(super) fn post(room: &mut Room, message: &mut Message) -> Outcome<()> {
     message.mentions.dedup();
 
     let seq = room.seq();
-    if let (Some(user), Some(mut me)) = (room.actor.user(), room.me()?.cloned()) {
-        me.own_unread += 1;
-        me.last_sent_seq = seq;
-        room.put(user.clone(), me);
+    if let Some(user) = room.actor.user() {
+        room.change_sent(user, |sent| (sent.unread, sent.last_seq) = (sent.unread + 1, seq))?;
     }
     let conversation = &mut room.conversation;
     conversation.messages += 1;
@@ -72,10 +70,9 @@ pub(super) fn recall(room: &mut Room, recall: &Recall) -> Outcome<()> {
 /// Takes a message out of its sender's own count, as it leaves the conversation's.
 pub(super) fn uncount(room: &mut Room, message: &Logged) -> Outcome<()> {
     if !message.body.sender.is_empty() {
-        let (user, mut author) = room.checkout(&message.body.sender)?;
+        let (user, author) = room.checkout(&message.body.sender)?;
         if message.seq > author.unread_after(&room.conversation) {
-            author.own_unread = author.own_unread.saturating_sub(1);
-            room.put(user, author);
+            room.change_sent(&user, |sent| sent.unread = sent.unread.saturating_sub(1))?;
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::{
     Actor, Facts, Permission,
     actor::Target,
     outcome::{Outcome, ensure, not_a_member, parse, refuse},
-    records::{BOTH, Conversation, File, Group, Logged, Member},
+    records::{BOTH, Conversation, File, Group, Logged, Member, Sent},
 };
 
 /// Asks for what every rule about a conversation starts with.
@@ -127,6 +127,18 @@ impl<'a> Room<'a> {
         self.effects.members.insert(user, member);
     }
 
+    /// Changes the counts of what a member has written, wherever they are kept.
+    pub fn change_sent(&mut self, user: &str, change: impl FnOnce(&mut Sent)) -> Outcome<()> {
+        if self.conversation.group.is_none() {
+            change(self.conversation.sent_by_side(user));
+        } else {
+            let (user, mut member) = self.checkout(user)?;
+            change(member.sent.get_or_insert_default());
+            self.put(user, member);
+        }
+        Ok(())
+    }
+
     /// The actor's row, or `None` for the backend. Refuses anyone who is not a member now.
     pub fn me(&self) -> Outcome<Option<&Member>> {
         let Some(user) = self.actor.user() else { return Ok(None) };
@@ -165,13 +177,16 @@ impl<'a> Room<'a> {
 
     /// Whether the actor may put words before the other members: a message, edit, reaction or signal.
     pub fn ensure_may_speak(&self) -> Outcome<()> {
-        let me = self.me()?;
-        self.ensure_writable()?;
-        let Some(me) = me else { return Ok(()) };
         let conversation = &self.conversation;
         if let Some(group) = &conversation.group {
-            let silenced = me.silenced || (group.silenced && Rank::from(me.role()) < Rank::Admin);
+            let me = self.me()?;
+            self.ensure_writable()?;
+            let silenced = me.is_some_and(|me| me.silenced || (group.silenced && Rank::from(me.role()) < Rank::Admin));
             return ensure(!silenced, ErrorCode::Silenced, "an admin has muted you");
+        }
+        let Some(user) = self.actor.user() else { return Ok(()) };
+        if conversation.side(user) == 0 {
+            return Err(not_a_member());
         }
         self.ensure_not_blocked()?;
         let friends = conversation.befriending == BOTH || conversation.roster.len() == 1;

@@ -97,7 +97,13 @@ impl Send {
     }
 
     pub fn want(&self, facts: &Facts) {
-        room::want(facts, &self.actor, self.target.id);
+        match &self.content {
+            // A plain direct message needs no member's row.
+            Kind::Message(message) if self.target.peer.is_some() && message.reply_to == 0 => {
+                facts.conversations.want(self.target.id)
+            }
+            _ => room::want(facts, &self.actor, self.target.id),
+        }
         [self.id].into_iter().chain(self.previous).for_each(|id| facts.events_by_id.want(id));
     }
 

@@ -38,7 +38,9 @@ impl Call {
     }
 
     fn conclude(self, outcome: Result<Reply, Error>) {
-        self.responder.map(|responder| responder.send(outcome));
+        if let Some(responder) = self.responder {
+            let _ = responder.send(outcome);
+        }
     }
 }
 

@@ -80,7 +80,7 @@ fn the_journal_calls_for_a_sync_only_where_a_push_was_missed() {
     });
     assert_eq!((written(&phone), written(&laptop)), (vec![], vec!["hello".into()]));
     assert_eq!(with_context(|context| registry.follow(&to_bob(2, 0), context)).repaired, 2);
-    assert_eq!(written(&phone), [SYNC_NEEDED.clone()]);
+    assert_eq!(written(&phone), std::slice::from_ref(&*SYNC_NEEDED));
 }
 
 #[test]

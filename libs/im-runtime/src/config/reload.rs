@@ -19,7 +19,7 @@ pub(crate) async fn watch(source: Source, runtime: Runtime, logs: Logs, mut hang
         let current = text.as_ref().ok().cloned();
         // Only what stays the same for two looks: a file that is being written reads as half of one.
         let settled = std::mem::replace(&mut previous, current.clone()) == current;
-        if !asked && !(settled && current != applied) {
+        if !(asked || (settled && current != applied)) {
             continue;
         }
         applied = current;

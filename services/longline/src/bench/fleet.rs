@@ -73,12 +73,10 @@ impl Fleet {
             let reader = self.receipts.then(|| client.clone());
             self.listeners.spawn(listen(updates, reader, self.ledger.clone(), caught_up, self.storages.is_empty()));
             self.clients.push(client);
-            anyhow::Ok(async {
-                Ok(tokio::time::timeout(JOIN_TIME, outcome).await.context("a client did not get in")???)
-            })
+            anyhow::Ok(async { tokio::time::timeout(JOIN_TIME, outcome).await.context("a client did not get in")?? })
         };
         let joined = stream::iter(0..self.tokens.len()).map(start).try_buffer_unordered(at_once.min(self.tokens.len()));
-        joined.try_for_each(async |()| Ok(bar.inc(1))).await
+        joined.inspect_ok(|()| bar.inc(1)).try_collect().await
     }
 
     /// Leaves every client offline, as a device that has synced everything before.
