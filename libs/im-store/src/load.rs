@@ -256,15 +256,18 @@ impl Plan<'_> {
             |facts| &mut facts.recent,
             sql!(
                 Select,
-                "WITH mine AS MATERIALIZED (
-                   SELECT (SELECT CASE left_at WHEN 0 THEN active_at ELSE left_at END FROM conversations
-                           WHERE id = conversation AND $4 IN ('', kind)) AS at, conversation
-                   FROM members WHERE user_id = $1 AND pinned >= $5)
-                 SELECT at, conversation FROM mine WHERE at > 0 AND (at, conversation) < ($2, $3)
-                 ORDER BY at DESC, conversation DESC LIMIT $6"
+                "SELECT coalesce((
+                     SELECT CASE left_at WHEN 0 THEN active_at ELSE left_at END FROM conversations
+                     WHERE id = conversation AND ($4 = '' OR $4 = kind)
+                       AND (CASE left_at WHEN 0 THEN active_at ELSE left_at END, id) < ($2, $3)), 0) AS at, conversation
+                 FROM members WHERE user_id = $1 AND pinned >= $5 ORDER BY at DESC, conversation DESC LIMIT $6"
             ),
             |list| key![&list.user, list.before.0, list.before.1, &list.kind, list.only_pinned, list.limit],
-            all(|row| Ok((row.int()?, row.conversation()?))),
+            // Those that are not wanted sort last. Filtering on `at` in SQL would work it out twice.
+            |rows| {
+                all(|row| Ok((row.int()?, row.conversation()?)))(rows)
+                    .map(|found| found.into_iter().take_while(|(at, _)| *at > 0).collect())
+            },
         );
         self.ask(
             |facts| &mut facts.rosters,

@@ -32,6 +32,8 @@ use crate::{
 
 /// What one write takes from the outbox.
 const WRITE_BYTES: usize = 64 * 1024;
+/// What may wait while further requests are read.
+const GATHER_BYTES: usize = 4 * 1024;
 /// Reading stops while this much is awaiting an answer. A query weighs more, for its larger reply.
 const MAX_IN_FLIGHT: u32 = 256;
 pub(crate) const QUERY_WEIGHT: u32 = 64;
@@ -181,15 +183,18 @@ impl<D: Dialect> Open<D> {
     fn advance(&mut self, mut timer: Pin<&mut Sleep>, context: &mut Context) -> Result<(), Ending> {
         let config = self.enrolment.gateway.runtime.config();
         loop {
-            let may_read = self.collect(&config, context)?;
-            let mut progress = !self.wire.output.is_empty();
-            let unwritten = self.wire.output.len();
-            if self.wire.poll_flush(context)?.is_pending() {
+            let (may_read, mut progress) = (self.collect(&config, context)?, false);
+            let read = if may_read && self.paused_until.is_none() { self.read(&config, context) } else { Ok(false) };
+            // Requests that came together get their refusals in one write, which is most of what a refusal costs.
+            if !matches!(read, Ok(true)) || self.wire.output.len() >= GATHER_BYTES {
+                let unwritten = self.wire.output.len();
+                let flushed = self.wire.poll_flush(context);
                 progress = self.wire.output.len() < unwritten;
+                if read.is_ok() {
+                    let _ = flushed?;
+                }
             }
-            if may_read && self.paused_until.is_none() {
-                progress |= self.read(&config, context)?;
-            }
+            progress |= read?;
             if std::mem::take(&mut self.recheck) || timer.as_mut().poll(context).is_ready() {
                 timer.as_mut().reset(self.check_clocks(&config)?.into());
                 progress = true;

@@ -49,9 +49,9 @@ impl Compare {
     async fn measure(&self, system: System, results: &mut Results) {
         let wants = |work| self.works.contains(&work);
         for _ in (0..self.runs).filter(|_| wants(Work::Idle) && system != System::LonglineDev) {
-            Bench { settings: self, running: Running::start(system).await, results }.idle().await;
+            Bench { settings: self, running: Running::start(system, true).await, results }.idle().await;
         }
-        let mut bench = Bench { settings: self, running: Running::start(system).await, results };
+        let mut bench = Bench { settings: self, running: Running::start(system, true).await, results };
         if wants(Work::Direct) || wants(Work::Steady) {
             bench.fill().await;
         }

@@ -57,7 +57,8 @@ async fn move_to_core(core: u8) {
 }
 
 impl Running {
-    pub async fn start(system: System) -> Self {
+    /// 16,000 messages in flight with a receipt for each are more than Longline's default queues take.
+    pub async fn start(system: System, deep_queues: bool) -> Self {
         use System::*;
         move_to_core(0).await;
         let postgres = if matches!(system, Longline | Ejabberd | CentrifugoPostgres) {
@@ -72,8 +73,8 @@ impl Running {
             redis: redis.iter().map(Redis::url).collect(),
             nats: nats.iter().map(Nats::url).collect(),
         };
-        // With 16,000 messages in flight and a receipt for each, the default queues would be full.
-        let site = Site::new(urls, "[limits]\nexempt = ['127.0.0.0/8']\n[business]\nmax_queued = 16384");
+        let queues = if deep_queues { "[connect]\nmax_in_flight = 131072\n[business]\nmax_queued = 65536" } else { "" };
+        let site = Site::new(urls, &format!("[limits]\nexempt = ['127.0.0.0/8']\n{queues}"));
         let mut running =
             Self { system, port: free_port(), nodes: Vec::new(), peer: None, postgres, redis, nats, site };
         match system {

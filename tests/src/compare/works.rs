@@ -196,7 +196,7 @@ impl Bench<'_> {
             let (seconds, mut figures) = (started.elapsed().as_secs_f64(), ledger.figures());
             meter.report_cpu(cpu, "connection", CROWD as u64, &mut figures);
             eprintln!("{}", json!(figures));
-            assert!(figures["lost"] == 0 && figures["failed"] == 0);
+            assert!(figures["delivered"] == figures["sent"] && is_whole(&figures, running.system));
             clients = fleet.close().await;
             self.record("15,000 reconnect and catch up: seconds", seconds);
             self.record("15,000 reconnect and catch up: CPU µs a client", number(&figures, "cpu_us_per_connection"));

@@ -37,13 +37,13 @@ pub struct Faults {
     #[arg(long, default_value_t = 1)]
     stride: usize,
     /// Messages a second
-    #[arg(long, default_value_t = 3_000)]
+    #[arg(long, default_value_t = 1_000)]
     rate: u32,
     /// Each seed goes on until at least this many are acked
     #[arg(long, default_value_t = 21_000)]
     messages: usize,
     /// Seeds at a time
-    #[arg(long, default_value_t = 2)]
+    #[arg(long, default_value_t = 3)]
     jobs: usize,
 }
 

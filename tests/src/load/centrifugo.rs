@@ -38,6 +38,8 @@ struct Publish {
 struct Publication {
     #[prost(string, tag = "4")]
     data: String,
+    #[prost(uint64, tag = "6")]
+    offset: u64,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -149,6 +151,8 @@ impl Dialect for Centrifugo {
                 Reply { push: Some(push), .. } => push.publication.iter().for_each(|it| hear(Heard::Text(&it.data))),
                 Reply { id, subscribe: Some(Subscribed { epoch, publications, offset }), .. } => {
                     publications.iter().for_each(|publication| hear(Heard::Text(&publication.data)));
+                    // After a recovery, the reply's own offset is the one that was asked for.
+                    let offset = publications.last().map_or(offset, |last| last.offset);
                     let subscription = self.subscriptions.get_mut(&id).unwrap();
                     (subscription.recover, subscription.epoch, subscription.offset) = (true, epoch, offset);
                     self.unsubscribed -= 1;

@@ -76,15 +76,23 @@ impl<'a> View<'a> {
         if self.user.is_none() || after >= end.min(self.conversation.last_message_seq) {
             return Ok(0);
         }
-        let at_cursor = self.facts.live_before.get((self.id, after + 1));
+        let at_cursor = self.live_before(after + 1);
         let at_end = if self.member.is_present() {
             self.conversation.messages - self.conversation.recalled
         } else {
-            *self.facts.live_before.get((self.id, end))?
+            self.live_before(end)?
         };
         Ok(at_end
-            .saturating_sub(*at_cursor?)
+            .saturating_sub(at_cursor?)
             .saturating_sub(self.conversation.sent_by(self.user.map_or("", |user| user), self.member).unread))
+    }
+
+    fn live_before(&self, seq: u64) -> Outcome<u64> {
+        if self.conversation.recalled > 0 {
+            return self.facts.live_before.get((self.id, seq)).copied();
+        }
+        // Often the event that the preview loads anyway.
+        Ok(self.facts.events.get((self.id, seq))?.as_ref().map_or(0, |event| event.messages_before))
     }
 
     fn mentioned(&self) -> Outcome<bool> {
