@@ -131,7 +131,6 @@ pub(super) fn request_join(room: &mut Room, request: &mut JoinRequested) -> Outc
     }
     room.ensure_writable()?;
     room.require(Permission::RequestJoin)?;
-    ensure(!member.silenced, ErrorCode::Silenced, "an admin has muted you")?;
     ensure(member.standing() == Standing::Out, ErrorCode::Conflict, "you have asked already")?;
     let since = room.now();
     let group = room.group()?;
