@@ -44,6 +44,8 @@ pub(super) struct Shared {
     /// Sends, reports and changes to groups.
     pub unanswered: AtomicUsize,
     acked: AtomicUsize,
+    /// Two tasks can use one client. The history must have their sends in the order that the SDK got them.
+    sending: Mutex<()>,
     /// For each device: whether it is connected, and the last seq that it has of each conversation.
     states: Mutex<Vec<(bool, HashMap<String, u64>)>>,
 }
@@ -62,6 +64,7 @@ impl Workload {
             running: watch::Sender::new(false),
             unanswered: AtomicUsize::new(0),
             acked: AtomicUsize::new(0),
+            sending: Mutex::default(),
             states: Mutex::new(vec![Default::default(); USERS + ROAMERS]),
         });
         let random = |task: usize| StdRng::seed_from_u64(seed << 16 | task as u64);
@@ -216,6 +219,7 @@ impl Shared {
 
     /// With `twice`, the app sends it again after its ack, as one that had lost the ack would.
     fn send(self: &Arc<Self>, client: &Client, user: usize, (target, id): &(Target, String), size: usize, twice: bool) {
+        let _in_order = self.sending.lock();
         let ((place, text), is_group) = (self.sent(id, None, Some(user)), matches!(target, Target::Conversation(_)));
         let content = Content::text(format!("{text:size$}"));
         let ack = if twice {
