@@ -4,6 +4,7 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context as _;
@@ -20,10 +21,16 @@ use crate::sql::{Access, Answer, Call, Driver, Result, Row, Session, Statement, 
 
 refinery::embed_migrations!("migrations/sqlite");
 
+/// While there are writes, the log is folded into the file this often, beside them. That leaves little
+/// for the writer's own checkpoint, which every write waits for.
+const FOLD_EVERY: Duration = Duration::from_millis(250);
+
 pub(crate) struct Sqlite {
     file: PathBuf,
     writer: Arc<tokio::sync::Mutex<Connection>>,
     readers: Arc<Mutex<Vec<Connection>>>,
+    /// When the log was last folded. Held during a checkpoint, since a second one would fail.
+    folded_at: Arc<tokio::sync::Mutex<Instant>>,
     _lock: Option<File>,
 }
 
@@ -33,15 +40,13 @@ impl Sqlite {
             let lock = File::create(file.with_extension("lock"))?;
             lock.try_lock().context("another Longline server is using it")?;
             let mut writer = connect(file)?;
-            // FULL syncs the log at each commit, which is what an ack promises. `secure_delete`
-            // overwrites a recalled body instead of leaving it in a free page.
+            // `secure_delete` overwrites a recalled body instead of leaving it in a free page.
             writer.execute_batch(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-                 PRAGMA cache_size = -131072; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 134217728;",
+                "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -131072;
+                 PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 134217728;",
             )?;
             migrations::runner().run(&mut writer)?;
-            let writer = Arc::new(tokio::sync::Mutex::new(writer));
-            anyhow::Ok(Self { file: file.to_owned(), writer, readers: Arc::default(), _lock: Some(lock) })
+            anyhow::Ok(Self::new(file, writer, Some(lock)))
         };
         open().with_context(|| format!("cannot open the database {}", file.display()))
     }
@@ -49,14 +54,39 @@ impl Sqlite {
     pub fn open_to_read(file: &Path) -> anyhow::Result<Self> {
         anyhow::ensure!(file.is_file(), "there is no database at {}", file.display());
         let connection = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        Ok(Self { file: file.to_owned(), writer: Arc::new(connection.into()), readers: Arc::default(), _lock: None })
+        Ok(Self::new(file, connection, None))
+    }
+
+    fn new(file: &Path, writer: Connection, _lock: Option<File>) -> Self {
+        let (writer, folded_at) = (Arc::new(writer.into()), Arc::new(Instant::now().into()));
+        Self { file: file.to_owned(), writer, readers: Arc::default(), folded_at, _lock }
+    }
+
+    fn reader(&self) -> Result<Lease> {
+        let idle = self.readers.lock().pop();
+        Ok(Lease::Reader(Some(idle.map_or_else(|| connect(&self.file), Ok).map_err(failed)?), self.readers.clone()))
+    }
+
+    fn fold_log_if_due(&self) {
+        if let Ok(mut folded_at) = self.folded_at.clone().try_lock_owned()
+            && folded_at.elapsed() >= FOLD_EVERY
+            && let Ok(lease) = self.reader()
+        {
+            tokio::task::spawn_blocking(move || {
+                // After a failure the log keeps what it has, and the writer's checkpoint tries again.
+                let _ = lease.connection().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+                drop(lease);
+                *folded_at = Instant::now();
+            });
+        }
     }
 }
 
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.set_prepared_statement_cache_capacity(128);
-    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // FULL syncs the log at each commit, which is what an ack promises, and the file at each checkpoint.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
     Ok(connection)
 }
 
@@ -64,26 +94,28 @@ fn connect(file: &Path) -> rusqlite::Result<Connection> {
 impl Driver for Sqlite {
     async fn begin(&self, access: Access) -> Result<Box<dyn Session>> {
         let lease = match access {
-            Access::Write => Lease::Writer(self.writer.clone().lock_owned().await),
-            Access::Read => {
-                let idle = self.readers.lock().pop();
-                Lease::Reader(Some(idle.map_or_else(|| connect(&self.file), Ok).map_err(failed)?), self.readers.clone())
+            Access::Write => {
+                self.fold_log_if_due();
+                Lease::Writer(self.writer.clone().lock_owned().await)
             }
+            Access::Read => self.reader()?,
         };
         Ok(Box::new(Some(lease)))
     }
 
     async fn close(&self) -> Result<()> {
+        let _no_checkpoint = self.folded_at.lock().await;
         self.readers.lock().clear();
         // Leaving WAL mode folds the log into the file, or fails. The next `open` goes back to it.
         self.writer.lock().await.pragma_update(None, "journal_mode", "DELETE").map_err(failed)
     }
 
     async fn scrub(&self) -> Result<bool> {
+        let _no_checkpoint = self.folded_at.lock().await;
         let writer = self.writer.clone().lock_owned().await;
         let empty_log = move || {
             // It waits for readers, and every write waits for it. A backup reads for long.
-            writer.busy_timeout(std::time::Duration::from_millis(50))?;
+            writer.busy_timeout(Duration::from_millis(50))?;
             writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).map(|blocked: bool| !blocked)
         };
         tokio::task::spawn_blocking(empty_log).await.map_err(failed)?.map_err(failed)
