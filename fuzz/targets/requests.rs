@@ -63,7 +63,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     runtime.block_on(async {
         if !writes.is_empty() {
-            im_chat::commit(database, 0, &writes, &settings, im_proto::now_ms).await.unwrap();
+            im_chat::commit(database, &writes, &settings, im_proto::now_ms).await.unwrap();
         }
         im_chat::answer(database, &reads, &settings, im_proto::now_ms()).await.unwrap();
     });

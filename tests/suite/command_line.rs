@@ -45,7 +45,8 @@ async fn dev_needs_no_setting_and_the_other_commands_find_it() {
         let figures: Value = serde_json::from_str(&figures).unwrap();
         assert_eq!(json!([figures["delivered"], figures["lost"]]), json!([50, 0]), "{mode}");
     }
-    let scale = run("bench scale --members 50 --conversations 20 --events 200 --json").await.unwrap();
+    let scale =
+        run("bench scale --members 50 --conversations 20 --other-conversations 20 --events 200 --json").await.unwrap();
     assert!(serde_json::from_str::<Value>(&scale).unwrap()["open_long_log"]["ratio"].is_f64());
 }
 

@@ -165,7 +165,8 @@ facts! {
     contacts: Contacts => Vec<ConversationId>,
     /// The topics that the user is in.
     subscriptions: UserId => Vec<Subscription>,
-    /// Whether both are members of some group.
+    in_many_groups: UserId => bool,
+    /// Whether both are members of some group. It costs a look-up for each group of the first.
     share_group: (UserId, UserId) => bool,
     /// The user's first 100 events in the span.
     sent: UserSpan => Vec<Logged>,

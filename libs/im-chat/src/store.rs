@@ -14,9 +14,9 @@ pub trait Store: Send + Sync {
     /// Fixed when the database was made.
     fn partitions(&self) -> usize;
 
-    /// Takes the partition's next position, which locks out its other writers, and only then loads
-    /// what `facts` wants.
-    async fn write(&self, partition: usize, facts: &mut Facts) -> Result<Box<dyn Transaction>, StoreError>;
+    /// Takes each partition's next position, which locks out its other writers, and only then loads
+    /// what `facts` wants. The partitions ascend, so that no two writers wait for each other.
+    async fn write(&self, partitions: &[usize], facts: &mut Facts) -> Result<Box<dyn Transaction>, StoreError>;
 
     /// Loads what `facts` wants. Later loads from the snapshot see the same moment.
     async fn read(&self, facts: &mut Facts) -> Result<Box<dyn Snapshot>, StoreError>;
@@ -33,19 +33,23 @@ pub trait Snapshot: Send {
 /// Rolls back if it is dropped.
 #[async_trait]
 pub trait Transaction: Snapshot {
-    fn position(&self) -> u64;
+    /// One for each of its partitions.
+    fn positions(&self) -> &[u64];
 
     /// `Ok` means on disk. After an error it is unknown whether the writes were stored.
-    async fn commit(self: Box<Self>, writes: &Writes) -> Result<(), StoreError>;
+    async fn commit(self: Box<Self>, writes: &[Writes]) -> Result<(), StoreError>;
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
 
-/// What one transaction changes. Conversations and members are stamped with its position.
+/// What one transaction changes in one partition.
 #[derive(Debug, Default)]
 pub struct Writes {
+    pub partition: usize,
+    /// Conversations and members are stamped with it.
+    pub position: u64,
     pub conversations: Vec<(ConversationId, Conversation)>,
     pub members: Vec<((ConversationId, UserId), Member)>,
     pub appended: Vec<Logged>,

@@ -164,8 +164,12 @@ impl ConversationId {
 }
 
 impl EventId {
+    /// It starts as its conversation's id does. So an active conversation keeps to a few pages of the
+    /// index on ids, however large that is.
     pub fn new(conversation: ConversationId, sender: &str, client_msg_id: &str) -> Self {
-        Self(hash(&[b"event", &conversation.0, sender.as_bytes(), client_msg_id.as_bytes()]))
+        let mut id = hash(&[b"event", &conversation.0, sender.as_bytes(), client_msg_id.as_bytes()]);
+        id[..3].copy_from_slice(&conversation.0[..3]);
+        Self(id)
     }
 }
 

@@ -98,7 +98,7 @@ impl Database {
     }
 
     async fn begin(&self, access: Access) -> Result<Open> {
-        Ok(Open { session: self.driver.begin(access).await?, database: self.clone(), partition: 0, position: 0 })
+        Ok(Open { session: self.driver.begin(access).await?, database: self.clone(), positions: Vec::new() })
     }
 
     /// Runs calls as a transaction of their own.
@@ -117,13 +117,14 @@ impl Store for Database {
         self.partitions
     }
 
-    async fn write(&self, partition: usize, facts: &mut Facts) -> Result<Box<dyn Transaction>> {
+    async fn write(&self, partitions: &[usize], facts: &mut Facts) -> Result<Box<dyn Transaction>> {
         let mut open = self.begin(Access::Write).await?;
         let head = sql!(Each, "UPDATE heads SET position = position + 1 WHERE partition = $1 RETURNING position");
-        let mut calls = vec![Call::one(head, key![partition])];
+        let mut calls = vec![Call::new(head, partitions.iter().map(|partition| key![*partition]))];
         let fills = load::plan(facts, &self.id, self.driver.timeline(), &mut calls);
         let mut answers = open.session.run(calls, Then::Continue).await?.into_iter();
-        (open.partition, open.position) = (partition, only(answers.next())?.int()?);
+        let heads = answers.next().into_iter().flatten();
+        open.positions = heads.map(|head| only(Some(vec![head]))?.int()).collect::<Result<_>>()?;
         fills.apply(facts, answers)?;
         Ok(Box::new(open))
     }
@@ -138,8 +139,7 @@ impl Store for Database {
 struct Open {
     session: Box<dyn Session>,
     database: Database,
-    partition: usize,
-    position: u64,
+    positions: Vec<u64>,
 }
 
 #[async_trait]
@@ -158,13 +158,14 @@ impl Snapshot for Open {
 
 #[async_trait]
 impl Transaction for Open {
-    fn position(&self) -> u64 {
-        self.position
+    fn positions(&self) -> &[u64] {
+        &self.positions
     }
 
-    async fn commit(mut self: Box<Self>, writes: &Writes) -> Result<()> {
-        self.session.run(save::plan(writes, self.partition, self.position), Then::Commit).await?;
-        self.database.unscrubbed.fetch_or(!writes.rewritten.is_empty() || !writes.expired.is_empty(), Relaxed);
+    async fn commit(mut self: Box<Self>, writes: &[Writes]) -> Result<()> {
+        self.session.run(save::plan(writes), Then::Commit).await?;
+        let blanked = writes.iter().any(|writes| !writes.rewritten.is_empty() || !writes.expired.is_empty());
+        self.database.unscrubbed.fetch_or(blanked, Relaxed);
         Ok(())
     }
 }

@@ -215,7 +215,12 @@ impl Plan<'_> {
                 Ok(Tally { target: row.int()?, emoji: row.text()?, count: row.int()?, mine: row.int::<u8>()? == 1 })
             }),
         );
-        // `standing + 0` keeps the planner off the roster index, which is sorted by group, not by user.
+        self.ask(
+            |facts| &mut facts.in_many_groups,
+            sql!(Select, "SELECT 1 FROM (SELECT 1 FROM members WHERE user_id = $1 AND standing + 0 = 2 LIMIT 1 OFFSET 32) AS many"),
+            |user| key![user],
+            any,
+        );
         self.ask(
             |facts| &mut facts.share_group,
             sql!(

@@ -5,15 +5,22 @@ use prost::Message as _;
 
 use crate::sql::{Call, key, sql};
 
-pub(crate) fn plan(writes: &Writes, partition: usize, position: u64) -> Vec<Call> {
+/// Each statement once, with the keys of all the partitions.
+pub(crate) fn plan(partitions: &[Writes]) -> Vec<Call> {
+    let merge = |all: Vec<Call>, next| all.into_iter().zip(next).map(|(all, next)| all.and(next)).collect();
+    let mut calls = partitions.iter().map(every_statement).reduce(merge).unwrap_or_default();
+    calls.retain(|call| call.keys > 0);
+    calls
+}
+
+fn every_statement(writes: &Writes) -> Vec<Call> {
     let journal = sql!(Each, "INSERT INTO journal VALUES ($1, $2, $3)");
-    let mut calls = vec![Call::one(journal, key![partition, position, writes.journal.clone()])];
-    calls.extend(rows(writes, position));
+    let mut calls = vec![Call::one(journal, key![writes.partition, writes.position, writes.journal.clone()])];
+    calls.extend(rows(writes, writes.position));
     calls.extend(log(writes));
     calls.extend(recalls(writes));
     calls.extend(expiries(writes));
     calls.extend(files_and_devices(writes));
-    calls.retain(|call| call.keys > 0);
     calls
 }
 

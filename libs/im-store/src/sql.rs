@@ -120,6 +120,12 @@ impl Call {
         Self::new(statement, [key])
     }
 
+    /// With the keys of another call of the same statement.
+    pub fn and(mut self, mut other: Self) -> Self {
+        self.values.append(&mut other.values);
+        Self { keys: self.keys + other.keys, ..self }
+    }
+
     pub fn key(&self, index: usize) -> &[Value] {
         &self.values[index * self.width..][..self.width]
     }

@@ -97,14 +97,15 @@ pub async fn start(
     let (files, exports, review) = (Files::new(&config)?, Exports::new(&runtime).await?, Review::new(&config)?);
     let database = database::open(&runtime).await?;
     housekeeping::claim_namespace(&runtime, &cluster, &database).await?;
+    let metrics = runtime.register_metrics(metrics::Metrics::new);
     let service = Arc::new(Service {
         role: listeners.role,
         verifier,
         files,
         exports,
         review,
-        engine: Engine::new(&config, &database),
-        metrics: runtime.register_metrics(metrics::Metrics::new),
+        engine: Engine::new(&config, &database, &metrics),
+        metrics,
         draining: CancellationToken::new(),
         runtime,
         cluster,

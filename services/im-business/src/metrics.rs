@@ -19,7 +19,7 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         let registry = registry.sub_registry_with_prefix("business");
-        let queued = Labelled::register(registry, "queued", "queue", "Requests waiting or being served");
+        let queued = Labelled::register(registry, "queued", "queue", "Requests waiting for a batch");
         Self {
             events: register(registry, "events", "Events committed", Counter::default()),
             batch_size: register(registry, "batch_size", "Requests in one writing transaction", sizes()),

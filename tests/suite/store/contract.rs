@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use im_chat::Facts;
 use im_proto::{
-    internal::{ReadJournalRequest, ReadJournalResponse},
+    internal::{Positions, ReadJournalRequest, ReadJournalResponse},
     v1::ErrorCode,
 };
 
@@ -11,6 +11,7 @@ use super::*;
 
 on_both_stores!(
     writers_at_once_number_without_gaps,
+    batches_over_several_partitions_reach_each_ones_journal,
     a_retry_gets_the_first_ack,
     a_send_waits_for_its_previous,
     a_bad_request_fails_alone,
@@ -27,6 +28,27 @@ async fn writers_at_once_number_without_gaps(chat: Chat) {
     let page = chat.history("bob", &acks[0].conversation, Default::default()).await;
     assert_eq!(seqs(&page), Vec::from_iter(1..=40));
     assert!(acks.iter().all(|ack| page.events[ack.seq as usize - 1].id == ack.id));
+}
+
+async fn batches_over_several_partitions_reach_each_ones_journal(chat: Chat) {
+    let before = journal(&chat, None, None).await.heads;
+    // Each batch meets the partitions in another order, which must not be the order of its locks.
+    let batch = |first: usize| {
+        let peers = (first..first + 20).map(|peer| format!("@u{}", peer % 20));
+        chat.batch(peers.map(|peer| (actor("alice"), command::Kind::Send(sending(&peer, text("hi"))))).collect())
+    };
+    assert!(join_all((0..10).map(batch)).await.iter().flatten().all(Result::is_ok));
+    let entries = journal(&chat, before, journal(&chat, None, None).await.heads).await.entries;
+    let partitions = chat.database.partitions();
+    assert_eq!((entries.len(), entries.iter().map(|entry| entry.changes.len()).sum()), (10 * partitions, 200));
+    for (entry, change) in entries.iter().flat_map(|entry| entry.changes.iter().map(move |change| (entry, change))) {
+        let home = usize::from(change.conversation[0]) * partitions / 256;
+        assert_eq!((entry.partition as usize, entry.position), (home, change.last_seq));
+    }
+}
+
+async fn journal(chat: &Chat, after: Option<Positions>, through: Option<Positions>) -> ReadJournalResponse {
+    chat.read(Read::Journal(ReadJournalRequest { after, through })).await.unwrap().try_into().unwrap()
 }
 
 async fn a_retry_gets_the_first_ack(chat: Chat) {
@@ -61,15 +83,12 @@ async fn a_bad_request_fails_alone(chat: Chat) {
 }
 
 async fn a_dropped_transaction_leaves_nothing(chat: Chat) {
-    let position = async || chat.database.write(0, &mut Facts::default()).await.unwrap().position();
+    let position = async || chat.database.write(&[0], &mut Facts::default()).await.unwrap().positions()[0];
     assert_eq!((position().await, position().await), (1, 1));
 }
 
 async fn the_journal_names_each_change_until_it_is_trimmed(chat: Chat) {
-    let read = async |after, through| {
-        ReadJournalResponse::try_from(chat.read(Read::Journal(ReadJournalRequest { after, through })).await.unwrap())
-            .unwrap()
-    };
+    let read = async |after, through| journal(&chat, after, through).await;
     let before = read(None, None).await.heads;
     for _ in 0..3 {
         chat.send("alice", "@bob", text("a body")).await;

@@ -180,10 +180,16 @@ async fn only_acquaintances_can_be_watched(chat: Chat) {
     ] {
         chat.send(who, peer, content).await;
     }
-    let users = ["colleague", "blocker", "silent", "talker", "friend", "stranger"].into_iter().collect();
-    let found = chat.read(Read::Query(actor("me"), v1::Query { kind: Some(query::Kind::Watch(users)) })).await;
-    let Ok(Found::Watching(watching)) = found else { panic!("{found:?}") };
-    assert_eq!(Vec::from_iter(watching.users.iter().map(|user| &*user.user)), ["colleague", "talker", "friend"]);
+    // With many groups of their own, it is the others' groups that are searched.
+    for further_groups in [0, 40] {
+        for _ in 0..further_groups {
+            chat.group("me", &[], Default::default()).await;
+        }
+        let users = ["colleague", "blocker", "silent", "talker", "friend", "stranger"].into_iter().collect();
+        let found = chat.read(Read::Query(actor("me"), v1::Query { kind: Some(query::Kind::Watch(users)) })).await;
+        let Ok(Found::Watching(watching)) = found else { panic!("{found:?}") };
+        assert_eq!(Vec::from_iter(watching.users.iter().map(|user| &*user.user)), ["colleague", "talker", "friend"]);
+    }
 }
 
 async fn profiles_follow_their_user(chat: Chat) {

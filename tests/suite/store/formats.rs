@@ -6,7 +6,7 @@
 use std::{fs, path::Path};
 
 use im_chat::{
-    Read, Store as _, Write,
+    Read, Write,
     records::{File, Part},
     write::{devices, files::Purpose},
 };
@@ -115,8 +115,7 @@ async fn write_format(folder: &Path) {
 /// Puts a row into every table.
 async fn fill(chat: &Chat) {
     let store = async |write: Write| {
-        let (partition, clock) = (write.partition(chat.database.partitions()), || 1_800_000_000_000);
-        let committed = im_chat::commit(&chat.database, partition, &[write], &chat.settings, clock).await;
+        let committed = im_chat::commit(&chat.database, &[write], &chat.settings, || 1_800_000_000_000).await;
         committed.unwrap().results.remove(0).unwrap();
     };
     let purpose = Purpose::Message { actor: super::actor("alice"), conversation: String::new(), to: "bob".into() };

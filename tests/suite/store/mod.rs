@@ -101,25 +101,14 @@ impl Chat {
         Self::new(Database::postgres(&options).await.unwrap(), None)
     }
 
-    /// One transaction for each partition that the commands fall into.
+    /// In one transaction.
     async fn batch(&self, commands: Vec<(Actor, command::Kind)>) -> Vec<Result<Reply, Error>> {
-        let (mut results, partitions) = (Vec::new(), self.database.partitions());
-        let mut batches = vec![(Vec::new(), Vec::new()); partitions];
-        for (index, (actor, kind)) in commands.into_iter().enumerate() {
-            let write = Write::command(actor, v1::Command { kind: Some(kind) }, &self.settings);
-            results.push(write.map(|write| {
-                batches[write.partition(partitions)].extend([(index, write)]);
-                Reply::default()
-            }));
-        }
-        for (partition, (indexes, writes)) in batches.into_iter().enumerate().filter(|(_, batch)| !batch.0.is_empty()) {
-            let clock = || self.now.fetch_add(1, Relaxed);
-            let committed = im_chat::commit(&self.database, partition, &writes, &self.settings, clock).await.unwrap();
-            for (index, result) in indexes.into_iter().zip(committed.results) {
-                results[index] = result.map(|done| done.reply);
-            }
-        }
-        results
+        let parse = |(actor, kind)| Write::command(actor, v1::Command { kind: Some(kind) }, &self.settings);
+        let parsed = Vec::from_iter(commands.into_iter().map(parse));
+        let (writes, clock) = (Vec::from_iter(parsed.iter().flatten().cloned()), || self.now.fetch_add(1, Relaxed));
+        let mut done =
+            im_chat::commit(&self.database, &writes, &self.settings, clock).await.unwrap().results.into_iter();
+        parsed.into_iter().map(|write| write.and_then(|_| Ok(done.next().unwrap()?.reply))).collect()
     }
 
     async fn command(&self, who: &str, kind: command::Kind) -> Result<Reply, Error> {

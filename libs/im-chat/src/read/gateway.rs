@@ -44,6 +44,7 @@ pub(super) fn watch(facts: &Facts, settings: &Settings, actor: &Actor, request: 
     actor.require(Permission::WatchPresence, settings)?;
     at_most("users", request.users.len(), WATCHED_USERS)?;
     let watcher = actor.require_user()?;
+    facts.in_many_groups.want(watcher.clone());
     let users = gather(request.users.iter().map(|user| {
         let user: UserId = parse("users", user)?;
         let last_seen = last_seen(facts, &user);
@@ -51,6 +52,9 @@ pub(super) fn watch(facts: &Facts, settings: &Settings, actor: &Actor, request: 
             _ if user == *watcher => true,
             Some(direct) if direct.blocking != 0 => false,
             Some(direct) if direct.befriending == BOTH || direct.spoke == BOTH => true,
+            _ if *facts.in_many_groups.get(watcher.clone())? => {
+                *facts.share_group.get((user.clone(), watcher.clone()))?
+            }
             _ => *facts.share_group.get((watcher.clone(), user.clone()))?,
         };
         let presence = Presence { user: (&user).into(), online: false, last_seen: last_seen? };

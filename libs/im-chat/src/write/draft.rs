@@ -211,6 +211,8 @@ impl<'a> Draft<'a> {
             frames.push(std::mem::take(&mut change.frames));
         }
         let mut writes = Writes {
+            partition,
+            position,
             conversations: self.conversations.into_iter().collect(),
             members: self.members.into_iter().collect(),
             files: self.files.into_iter().collect(),

@@ -14,6 +14,8 @@ pub(crate) mod room;
 mod send;
 pub(crate) mod validate;
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use im_proto::{
     ConversationId, FileId, UserId,
@@ -205,36 +207,43 @@ impl From<Extra> for Done {
 pub struct Committed {
     /// One for each request, in order.
     pub results: Vec<Result<Done, Error>>,
-    /// What to push.
-    pub entry: Entry,
+    /// What to push: one for each partition.
+    pub entries: Vec<Entry>,
 }
 
-/// Serves requests of one partition in one transaction. A request that is refused changes nothing,
-/// and does not disturb the others. `clock` gives Unix milliseconds.
+/// Serves requests in one transaction, which holds the partitions that they fall into. A request that
+/// is refused changes nothing, and does not disturb the others. `clock` gives Unix milliseconds.
 pub async fn commit(
     store: &dyn Store,
-    partition: usize,
     requests: &[Write],
     settings: &Settings,
     clock: impl Fn() -> i64,
 ) -> Result<Committed, StoreError> {
+    let homes = Vec::from_iter(requests.iter().map(|request| request.partition(store.partitions())));
+    let partitions = Vec::from_iter(BTreeSet::from_iter(homes.iter().copied()));
     let mut facts = Facts::default();
     requests.iter().for_each(|request| request.want(&facts));
-    let mut transaction = store.write(partition, &mut facts).await?;
-    let (results, writes, entry) = loop {
+    let mut transaction = store.write(&partitions, &mut facts).await?;
+    let (results, (writes, entries)): (_, (Vec<_>, _)) = loop {
         {
-            let mut draft = Draft::new(&facts, settings, clock());
+            let now = clock();
+            let mut drafts = Vec::from_iter(partitions.iter().map(|_| Draft::new(&facts, settings, now)));
             let mut results = Vec::with_capacity(requests.len());
-            for request in requests {
-                match request.decide(&mut draft) {
+            for (request, home) in requests.iter().zip(&homes) {
+                let draft = &mut drafts[partitions.partition_point(|partition| partition < home)];
+                match request.decide(draft) {
                     Ok(done) => results.push(Ok(done)),
                     Err(Stop::Refused(error)) => results.push(Err(error)),
                     Err(Stop::Missing) => draft.incomplete = true,
                 }
             }
-            if !draft.incomplete {
-                let (writes, entry) = draft.finish(partition, transaction.position());
-                break (results, writes, entry);
+            if results.len() == requests.len() {
+                let heads = partitions.iter().zip(transaction.positions());
+                let finished = drafts
+                    .into_iter()
+                    .zip(heads)
+                    .map(|(draft, (partition, position))| draft.finish(*partition, *position));
+                break (results, finished.unzip());
             }
         }
         debug_assert!(facts.any_wanted());
@@ -242,5 +251,5 @@ pub async fn commit(
     };
     // Also when every request was a duplicate: the original may not have reached the standby yet.
     transaction.commit(&writes).await?;
-    Ok(Committed { results, entry })
+    Ok(Committed { results, entries })
 }

@@ -42,6 +42,8 @@ CREATE TABLE members (
     PRIMARY KEY (user_id, conversation)
 ) WITH (fillfactor = 60);
 CREATE INDEX rosters ON members (conversation, standing, user_id) WHERE standing >= 2;
+-- Queries by user say `standing + 0` too, which keeps the planner from walking all of `rosters` instead.
+CREATE INDEX groups_of_user ON members (user_id, conversation) WHERE standing + 0 = 2;
 
 CREATE TABLE events (
     conversation uuid,
@@ -54,6 +56,11 @@ CREATE TABLE events (
     body bytea NOT NULL,
     PRIMARY KEY (conversation, seq)
 );
+-- Bodies above 2 KB are compressed, and the default method is a third of the cost of storing them.
+DO $$ BEGIN
+    ALTER TABLE events ALTER body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN NULL;
+END $$;
 
 -- How many messages are recalled in each stretch of 1, 64 and 4,096 events. So a recall writes three
 -- rows, and counting those before a seq reads few, however many there are.

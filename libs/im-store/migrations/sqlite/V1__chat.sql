@@ -38,6 +38,7 @@ CREATE TABLE members (
     PRIMARY KEY (user_id, conversation)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX rosters ON members (conversation, standing, user_id) WHERE standing >= 2;
+CREATE INDEX groups_of_user ON members (user_id, conversation) WHERE standing + 0 = 2;
 
 CREATE TABLE events (
     conversation BLOB,

@@ -1,53 +1,53 @@
-//! Batching. Each partition has one writer, and a few readers share the rest. Each takes all that
-//! is waiting as one batch, and never waits to fill it.
+//! Batching. A few writers share the partitions, and a few readers the rest. Each takes all that is
+//! waiting as one batch, and never waits to fill it.
 
 mod publisher;
 mod queue;
+mod workers;
 
-use std::{
-    hash::BuildHasher as _,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{hash::BuildHasher as _, sync::Arc, time::Duration};
 
-use im_chat::{Done, Extra, Found, Read, Store as _, StoreError, Write};
+use im_chat::{Done, Found, Read, Store as _, StoreError, Write};
 use im_proto::{
-    internal::{Entry, Positions, ReadJournalRequest, ReadJournalResponse},
-    now_ms,
+    internal::{Positions, ReadJournalRequest, ReadJournalResponse},
     v1::Error,
 };
-use im_runtime::{Config, trace::Span};
+use im_runtime::Config;
 use im_store::Database;
 use tokio::sync::oneshot;
 
 use self::{publisher::Publisher, queue::Queue};
-use crate::{Service, export::Notice};
+use crate::{Service, metrics::Metrics};
 
 /// Called exactly once, with the outcome of a request.
 pub(crate) type Responder<T> = Box<dyn FnOnce(Result<T, Error>) + Send>;
 
 pub(crate) struct Engine {
+    /// The partitions are dealt out over these, each to a lane of its own.
     writers: Vec<Queue<Write, Done>>,
     readers: Vec<Queue<Read, Found>>,
     pub publisher: Publisher,
 }
 
 impl Engine {
-    pub fn new(config: &Config, database: &Database) -> Self {
+    pub fn new(config: &Config, database: &Database, metrics: &Metrics) -> Self {
+        // More small transactions at once than there are cores only take turns, and each has its fixed cost.
+        let writers = database.partitions().min(tokio::runtime::Handle::current().metrics().num_workers());
+        let lanes = database.partitions().div_ceil(writers);
         Self {
-            writers: std::iter::repeat_with(Queue::default).take(database.partitions()).collect(),
+            writers: (0..writers).map(|_| Queue::new(lanes, metrics.queued_writes.clone())).collect(),
             // The last one serves the gateways' look at the journal, which must not wait behind clients.
-            readers: std::iter::repeat_with(Queue::default).take(config.business.readers + 1).collect(),
+            readers: (0..=config.business.readers).map(|_| Queue::new(1, metrics.queued_reads.clone())).collect(),
             publisher: Publisher::default(),
         }
     }
 
     pub fn start(service: &Arc<Service>) {
-        for partition in 0..service.engine.writers.len() {
-            tokio::spawn(write(service.clone(), partition));
+        for writer in 0..service.engine.writers.len() {
+            tokio::spawn(workers::write(service.clone(), writer));
         }
         for reader in 0..service.engine.readers.len() {
-            tokio::spawn(read(service.clone(), reader));
+            tokio::spawn(workers::read(service.clone(), reader));
         }
         tokio::spawn(publisher::run(service.clone()));
     }
@@ -64,13 +64,11 @@ impl Engine {
 
 impl Service {
     pub fn submit_write(&self, write: Write, respond: Responder<Done>) {
-        let queue = &self.engine.writers[write.partition(self.engine.writers.len())];
+        let (partition, writers) = (write.partition(self.database.partitions()), &self.engine.writers);
         let (weight, limit) = (write.weight(), self.runtime.config().business.max_queued * write.queue_percent() / 100);
-        if queue.push(write, respond, weight, limit) {
-            self.metrics.queued_writes.inc() as u64
-        } else {
-            self.metrics.busy.inc()
-        };
+        if !writers[partition % writers.len()].push(partition / writers.len(), write, respond, weight, limit) {
+            self.metrics.busy.inc();
+        }
     }
 
     /// Reads with the same `order` are served in the order they came, which is what keeps signals in order.
@@ -78,12 +76,9 @@ impl Service {
         let shared = self.engine.readers.len() - 1;
         let reader = if matches!(read, Read::Journal(_) | Read::Bans) { shared } else { order as usize % shared };
         let (weight, limit) = (read.weight(), self.runtime.config().business.max_queued);
-        let queued = self.engine.readers[reader].push(read, respond, weight, limit);
-        if queued {
-            self.metrics.queued_reads.inc() as u64
-        } else {
-            self.metrics.busy.inc()
-        };
+        if !self.engine.readers[reader].push(0, read, respond, weight, limit) {
+            self.metrics.busy.inc();
+        }
     }
 
     /// The request is queued at once, so several keep their order however they are awaited.
@@ -122,67 +117,4 @@ fn channel<T: Send + 'static>() -> (Responder<T>, impl Future<Output = Result<T,
     let (sender, receiver) = oneshot::channel();
     let outcome = async { receiver.await.unwrap_or_else(|_| Err(Error::unavailable("the server is stopping"))) };
     (Box::new(|outcome| drop(sender.send(outcome))), outcome)
-}
-
-/// After a failure, so that a database that refuses at once is not asked in a tight loop.
-const BACK_OFF: Duration = Duration::from_millis(100);
-
-async fn write(service: Arc<Service>, partition: usize) {
-    let Service { engine, metrics, database, runtime, .. } = &*service;
-    loop {
-        let (max_batch, patience) = (runtime.config().business.max_batch, runtime.config().database.timeout);
-        let batch = engine.writers[partition].next_batch(max_batch, patience).await;
-        let (config, started) = (runtime.owned_config(), Instant::now());
-        let traced = batch.requests.iter().filter(|request| !request.traceparent.is_empty());
-        let spans: Vec<_> = traced.map(|request| Span::follow("store.commit", &request.traceparent)).collect();
-        spans.iter().for_each(|span| span.set("batch.size", batch.requests.len() as i64));
-        let committed = im_chat::commit(database, partition, &batch.requests, &config.chat, now_ms).await;
-        drop(spans);
-        metrics.batch_size.observe(batch.requests.len() as f64);
-        metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
-        metrics.queued_writes.dec_by(batch.taken as i64);
-        match committed {
-            Ok(committed) => {
-                let events = committed.entry.changes.iter().filter(|change| change.last_seq > 0);
-                metrics.events.inc_by(events.map(|change| change.last_seq + 1 - change.first_seq).sum());
-                for done in committed.results.iter().flatten() {
-                    if let Extra::Read(user, conversation, seq) = &done.extra {
-                        service.exports.notify(|| Notice::read(user, *conversation, *seq));
-                    }
-                }
-                batch.respond(committed.results);
-                engine.publisher.publish(committed.entry);
-            }
-            Err(error) => {
-                batch.respond(std::iter::repeat(Err(service.store_failed(error))));
-                tokio::time::sleep(BACK_OFF).await;
-            }
-        }
-    }
-}
-
-async fn read(service: Arc<Service>, reader: usize) {
-    let Service { engine, metrics, database, runtime, .. } = &*service;
-    loop {
-        let (max_batch, patience) = (runtime.config().business.max_batch, runtime.config().database.timeout);
-        let batch = engine.readers[reader].next_batch(max_batch, patience).await;
-        let (config, started) = (runtime.owned_config(), Instant::now());
-        let answered = im_chat::answer(database, &batch.requests, &config.chat, now_ms()).await;
-        metrics.read_seconds.observe(started.elapsed().as_secs_f64());
-        metrics.queued_reads.dec_by(batch.taken as i64);
-        match answered {
-            Ok(results) => {
-                let signals = results.iter().filter_map(|result| match result {
-                    Ok(Found::Signal(change)) => Some(change.clone()),
-                    _ => None,
-                });
-                engine.publisher.publish(Entry { changes: signals.collect(), ..Entry::default() });
-                batch.respond(results);
-            }
-            Err(error) => {
-                batch.respond(std::iter::repeat(Err(service.store_failed(error))));
-                tokio::time::sleep(BACK_OFF).await;
-            }
-        }
-    }
 }

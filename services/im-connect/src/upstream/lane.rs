@@ -70,8 +70,11 @@ impl Lane {
 
     async fn next_batch(&self) -> Option<ExchangeRequest> {
         loop {
-            // Lets every connection that has something to say get into this batch.
-            tokio::task::yield_now().await;
+            // Lets every connection that has something to say get into this batch. With a full one
+            // waiting, that would only hold a busy gateway to one batch for each turn of its tasks.
+            if self.state.lock().unsent.len() < BATCH_COST as usize {
+                tokio::task::yield_now().await;
+            }
             {
                 let mut state = self.state.lock();
                 let mut room = BATCH_COST;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, ensure};
 use clap::Args;
-use im_chat::{Actor, Found, Read, Settings, Store as _, Write, limits::USERS_PER_EVENT};
+use im_chat::{Actor, Found, Read, Settings, Write, limits::USERS_PER_EVENT};
 use im_load::{Figures, progress, rounded};
 use im_proto::{
     ConversationId, now_ms,
@@ -27,6 +27,9 @@ pub(crate) struct Scale {
     members: usize,
     #[arg(long, default_value_t = 5_000)]
     conversations: usize,
+    /// Between other users. Without any, a join can read the whole table in one pass
+    #[arg(long, default_value_t = 100_000)]
+    other_conversations: usize,
     #[arg(long, default_value_t = 1_000_000)]
     events: usize,
     #[arg(long)]
@@ -66,6 +69,8 @@ impl Scale {
     }
 
     async fn lists(&self, rig: &Rig, figures: &mut Figures) -> anyhow::Result<()> {
+        let other = |pair: usize| rig.send(&format!("one-{pair}"), "", &format!("other-{pair}"), message());
+        rig.fill("others", self.other_conversations, other).await?;
         let write = |peer: usize| rig.send(&peer.to_string(), "", "busy", message());
         rig.fill("list", self.conversations, write).await?;
         let sync = async |token: &str| {
@@ -160,14 +165,7 @@ impl Rig {
 
     async fn group(&self, name: &'static str, members: usize) -> anyhow::Result<String> {
         let create = self.send("0", "", "", Kind::GroupCreated(v1::GroupCreated::default()).into())?;
-        let mut done = im_chat::commit(
-            &self.database,
-            create.partition(self.database.partitions()),
-            &[create],
-            &self.settings,
-            now_ms,
-        )
-        .await?;
+        let mut done = im_chat::commit(&self.database, &[create], &self.settings, now_ms).await?;
         let group = v1::Ack::try_from(done.results.pop().context("no result")??.reply)?.conversation;
         let (bar, users) = (
             progress(name, members as u64),
@@ -195,13 +193,8 @@ impl Rig {
     }
 
     async fn commit(&self, writes: impl IntoIterator<Item = Write>) -> anyhow::Result<()> {
-        let mut batches = vec![Vec::new(); self.database.partitions()];
-        writes.into_iter().for_each(|write| batches[write.partition(self.database.partitions())].push(write));
-        for (partition, batch) in batches.iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
-            let committed = im_chat::commit(&self.database, partition, batch, &self.settings, now_ms).await?;
-            committed.results.into_iter().try_for_each(|result| result.map(drop))?;
-        }
-        Ok(())
+        let committed = im_chat::commit(&self.database, &Vec::from_iter(writes), &self.settings, now_ms).await?;
+        Ok(committed.results.into_iter().try_for_each(|result| result.map(drop))?)
     }
 
     async fn query<T: TryFrom<Reply, Error = Error>>(&self, user: &str, kind: query::Kind) -> anyhow::Result<T> {
