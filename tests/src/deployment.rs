@@ -48,12 +48,25 @@ impl Site {
         fs::write(self.path("longline.toml"), toml).unwrap();
     }
 
+    /// Writes a new `tls.crt` and `tls.key`, and gives the roots that trust them.
+    pub fn certify(&self) -> rustls::RootCertStore {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        fs::write(self.path("tls.crt"), made.cert.pem()).unwrap();
+        fs::write(self.path("tls.key"), made.signing_key.serialize_pem()).unwrap();
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(made.cert.der().clone()).unwrap();
+        roots
+    }
+
     /// `line` is a program of the workspace and its arguments, perhaps after a wrapper that runs it.
     pub fn command(&self, line: &str) -> Command {
         let ours = |word: &str| ["longline", "im-connect", "im-business"].contains(&word);
         let mut words = line.split(' ').map(|word| if ours(word) { program(word) } else { word.into() });
         let mut command = Command::new(words.next().unwrap());
         command.args(words).args(["--config", "longline.toml"]).current_dir(&self.folder);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LONGLINE__")) {
+            command.env_remove(name);
+        }
         let Urls { database, redis, nats } = &self.urls;
         for (key, value) in [
             ("AUTH__SECRET", SECRET),
@@ -94,6 +107,7 @@ pub struct Node {
     pub tcp: u16,
     pub grpc: u16,
     pub api: Api,
+    pub http: u16,
     ops: u16,
 }
 
@@ -120,7 +134,7 @@ impl Node {
             command.env(format!("LONGLINE__{key}"), format!("127.0.0.1:{port}"));
         }
         command.envs(settings.iter().map(|(key, value)| (format!("LONGLINE__{key}"), value)));
-        Self { process: Process::spawn(command), ws, tcp, grpc, api: Api::new(api), ops }
+        Self { process: Process::spawn(command), ws, tcp, grpc, api: Api::new(api), http, ops }
     }
 
     pub fn url(&self) -> String {

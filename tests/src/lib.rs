@@ -12,6 +12,8 @@ pub mod process;
 pub mod proxy;
 pub mod servers;
 pub mod socket;
+pub mod survey;
+pub mod toxiproxy;
 pub mod user;
 
 use std::time::{Duration, Instant};

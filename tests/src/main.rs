@@ -5,6 +5,7 @@ use im_tests::{
     compare::Compare,
     endurance::{Hold, Overload, Soak},
     faults::Faults,
+    survey::Survey,
 };
 
 #[derive(Parser)]
@@ -19,13 +20,15 @@ enum Run {
     Hold(Hold),
     /// Measure Longline and its peers
     Compare(Compare),
+    /// Time each feature through each interface
+    Survey(Survey),
 }
 
 fn main() -> anyhow::Result<()> {
     let run = Run::parse();
     // Where the load has one core to itself, it is this thread that is moved there.
     let mut runtime = match run {
-        Run::Overload(_) | Run::Compare(_) => tokio::runtime::Builder::new_current_thread(),
+        Run::Overload(_) | Run::Compare(_) | Run::Survey(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     runtime.enable_all().build()?.block_on(async {
@@ -35,6 +38,7 @@ fn main() -> anyhow::Result<()> {
             Run::Soak(soak) => soak.run().await,
             Run::Hold(hold) => hold.run().await,
             Run::Compare(compare) => compare.run().await,
+            Run::Survey(survey) => survey.run().await,
         }
     })
 }

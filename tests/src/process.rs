@@ -151,3 +151,8 @@ pub fn command(line: &str) -> Command {
     command.args(words);
     command
 }
+
+/// Moves this thread. Children inherit it, so servers are started on one core, and the load then runs on the other.
+pub async fn move_to_core(core: u8) {
+    output(command(&format!("taskset -p -c {core} {}", std::process::id()))).await.unwrap();
+}

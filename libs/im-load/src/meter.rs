@@ -16,6 +16,10 @@ impl Meter {
         Ok(Self(pids.to_vec()))
     }
 
+    pub fn pids(&self) -> &[u32] {
+        &self.0
+    }
+
     /// For each process with its children, living and ended.
     pub fn cpu(&self) -> Vec<Duration> {
         let ticks = self.total(|pid| stat(pid).map(|fields| fields[10..14].iter().sum()));

@@ -10,12 +10,12 @@ use crate::{
     deployment::SECRET,
     free_port,
     load::{self, Client, Dialect, Fleet, Seat},
-    process::{command, listening, output},
+    process::{command, listening, move_to_core},
     servers::{Nats, Postgres, Redis, Urls, sql},
 };
 
 /// Everyone who uses PostgreSQL gets the same. fsync and synchronous commit stay on.
-const POSTGRES: &str = "-c shared_buffers=2GB -c max_wal_size=16GB -c checkpoint_timeout=30min";
+pub const POSTGRES: &str = "-c shared_buffers=2GB -c max_wal_size=16GB -c checkpoint_timeout=30min";
 const MOST_USERS: usize = 15_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -49,11 +49,6 @@ pub struct Running {
     pub redis: Option<Redis>,
     nats: Option<Nats>,
     site: Site,
-}
-
-/// Children inherit it, so the servers are started on one core, and the load then runs on the other.
-async fn move_to_core(core: u8) {
-    output(command(&format!("taskset -p -c {core} {}", std::process::id()))).await.unwrap();
 }
 
 impl Running {

@@ -37,16 +37,18 @@ impl Overload {
 
         // Without PostgreSQL, whose cache fills with what is stored.
         let ours = Meter::new(&Vec::from_iter(running.nodes.iter().map(|node| node.pid())))?;
+        let megabytes = || ours.heap().iter().sum::<i64>() >> 20;
         let sample = async {
-            let mut megabytes = Vec::new();
-            for _ in 0..6 {
-                tokio::time::sleep(Duration::from_secs(self.seconds) / 6 - Duration::from_millis(100)).await;
-                megabytes.push(ours.heap().iter().sum::<i64>() >> 20);
+            let mut samples = Vec::new();
+            for _ in 0..30 {
+                tokio::time::sleep(Duration::from_secs(self.seconds) / 31).await;
+
+                samples.push(megabytes());
             }
-            megabytes
+            samples
         };
         let flood = Pace { rate: 3 * peak as u32, in_flight: 16, seconds: self.seconds };
-        let (flood, megabytes) = tokio::join!(fleet.direct(flood, &meter), sample);
+        let (flood, samples) = tokio::join!(fleet.direct(flood, &meter), sample);
         let backlog = Duration::from_secs_f64(number(&flood, "seconds") - self.seconds as f64);
         ensure!(
             backlog < Duration::from_secs(4),
@@ -55,11 +57,13 @@ impl Overload {
         sleep_ms(4_000 - backlog.as_millis() as u64).await;
         let afterwards = fleet.direct(calm, &meter).await;
 
+        // The allocator gives freed pages back over ten seconds.
+        sleep_ms(12_000).await;
         let (throughput, refused) =
             (number(&flood, "acked_per_second"), running.nodes[0].metric("connect_errors").await);
         let figures = json!({
             "peak_per_second": peak, "offered_per_second": 3.0 * peak, "acked_per_second": throughput, "refused": refused,
-            "memory_mb": megabytes,
+            "memory_mb": samples, "memory_afterwards_mb": megabytes(),
             "before_ms": usual["delivery_ms"], "during_ms": flood["delivery_ms"], "afterwards_ms": afterwards["delivery_ms"],
         });
         println!("{figures:#}");
@@ -69,7 +73,9 @@ impl Overload {
         // The median: the tail is that of PostgreSQL vacuuming the flood on the same core.
         ensure!(afterwards["failed"] == 0 && median_ms(&afterwards) <= 2.0 * median_ms(&usual), "it has not recovered");
         ensure!(throughput >= 0.8 * peak, "throughput fell");
-        ensure!(megabytes[5] <= megabytes[1] * 5 / 4, "memory grew");
+        // Sums, since single samples move by a third as the allocator takes and returns pages.
+        let [early, late] = [&samples[..15], &samples[15..]].map(|half| half.iter().sum::<i64>());
+        ensure!(late <= early * 5 / 4, "memory grew");
         Ok(())
     }
 }

@@ -6,13 +6,14 @@ use serde_json::json;
 
 use super::{
     rig::{Cluster, Rig},
-    toxiproxy::Link,
     workload::Workload,
 };
 use crate::{
     Process, free_port,
     process::{Signal, listening},
-    sleep_ms, until,
+    sleep_ms,
+    toxiproxy::Link,
+    until,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

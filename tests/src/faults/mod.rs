@@ -4,7 +4,7 @@ mod fault;
 mod history;
 mod reporter;
 mod rig;
-mod toxiproxy;
+
 mod workload;
 
 use std::{

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::toxiproxy::{Link, Toxiproxy};
 use crate::{
     Deployment, Site,
     servers::{Nats, Postgres, Redis, Urls, postgres_url},
+    toxiproxy::{Link, Toxiproxy},
 };
 
 const SETTINGS: &str = "[limits]\nexempt = ['127.0.0.0/8']";

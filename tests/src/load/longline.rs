@@ -7,7 +7,10 @@ use im_proto::{
     ConversationId,
     v1::{self, Content, Empty, ServerFrame, client_frame, command, query, reply, server_frame::Body},
 };
-use prost::Message as _;
+use prost::{
+    Message as _,
+    encoding::{WireType, decode_key, decode_varint},
+};
 
 use super::{Dialect, Heard, Message, Seat};
 use crate::socket::{frame, login, request};
@@ -52,6 +55,24 @@ impl Longline {
     }
 }
 
+/// `ServerFrame.event.content.message.text`, without the allocations for the rest of the event,
+/// which no other dialect has to make.
+fn pushed_text(frame: &[u8]) -> Option<&str> {
+    std::str::from_utf8([8, 7, 1, 1].into_iter().try_fold(frame, field)?).ok()
+}
+
+/// Of a message that has only varints and fields with a length.
+fn field(mut message: &[u8], wanted: u32) -> Option<&[u8]> {
+    loop {
+        let (tag, wire_type) = decode_key(&mut message).ok()?;
+        let number = decode_varint(&mut message).ok()?;
+        let value = message.split_off(..if wire_type == WireType::Varint { 0 } else { number as usize })?;
+        if tag == wanted {
+            return Some(value);
+        }
+    }
+}
+
 fn ask(kind: query::Kind) -> Message {
     frame(0, client_frame::Body::Query(v1::Query { kind: Some(kind) }))
 }
@@ -79,6 +100,11 @@ impl Dialect for Longline {
     }
 
     fn receive(&mut self, bytes: Bytes, hear: &mut dyn FnMut(Heard), out: &mut Vec<Message>) {
+        if self.seat.in_group
+            && let Some(text) = pushed_text(&bytes)
+        {
+            return hear(Heard::Text(text));
+        }
         let ServerFrame { id, body } = ServerFrame::decode(bytes).unwrap();
         if id != 0 {
             self.unacked.retain(|_, unacked| *unacked != id);

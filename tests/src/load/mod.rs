@@ -1,30 +1,28 @@
 //! One load generator for every server: bare WebSocket clients that differ only in their [`Dialect`].
 
 mod centrifugo;
+mod connection;
 mod longline;
 mod relay;
 mod xmpp;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock, atomic::Ordering::Relaxed},
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use futures_util::{FutureExt as _, SinkExt as _, StreamExt as _, stream};
-use im_load::{Figures, Ledger, Meter, Pace, Streams, Writer};
-use parking_lot::Mutex;
+use futures_util::{FutureExt as _, StreamExt as _, stream};
+use im_load::{Figures, Ledger, Meter, Pace, Writer};
+
 use tokio::{
     net::TcpStream,
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
 use tokio_tungstenite::{
-    WebSocketStream, client_async_with_config,
+    client_async_with_config,
     tungstenite::{Message, client::IntoClientRequest as _, protocol::WebSocketConfig},
 };
 
+use self::connection::{Command, serve};
 pub use self::{centrifugo::Centrifugo, longline::Longline, relay::Relay, xmpp::Xmpp};
 use crate::in_time;
 
@@ -58,19 +56,6 @@ pub struct Seat {
     pub resumes: Vec<usize>,
 }
 
-type Responder = oneshot::Sender<Result<(), String>>;
-type Order = (Option<usize>, String, Responder);
-
-/// The last id, and the sends that await an answer. In XMPP it comes on the receiver's connection.
-static UNANSWERED: LazyLock<Mutex<(u64, HashMap<u64, Responder>)>> =
-    LazyLock::new(|| Mutex::new((100, HashMap::new())));
-
-enum Command {
-    Send(Order),
-    /// Count on this ledger from now on.
-    Count(Arc<Ledger>),
-}
-
 pub struct Fleet {
     connections: Vec<Connection>,
     pub ledger: Arc<Ledger>,
@@ -98,7 +83,7 @@ impl Fleet {
             stream.set_nodelay(true).unwrap();
             // A reset leaves no port waiting, of which many runs would use all.
             socket2::SockRef::from(&stream).set_linger(Some(std::time::Duration::ZERO)).unwrap();
-            let config = WebSocketConfig::default().read_buffer_size(8 * 1024);
+            let config = WebSocketConfig::default().read_buffer_size(16 * 1024);
             let (socket, _) = client_async_with_config(request, stream, Some(config)).await.unwrap();
             let ((commands, queue), (ready, is_ready)) = (mpsc::unbounded_channel(), oneshot::channel());
             let task = tokio::spawn(serve(socket, user, dialect, ledger.clone(), queue, ready));
@@ -165,71 +150,5 @@ impl Fleet {
             };
             outcome.map(count).boxed()
         })
-    }
-}
-
-/// Runs until the fleet lets go of it, or the server closes it.
-async fn serve(
-    socket: WebSocketStream<TcpStream>,
-    user: usize,
-    mut dialect: Box<dyn Dialect>,
-    mut ledger: Arc<Ledger>,
-    mut commands: mpsc::UnboundedReceiver<Command>,
-    ready: oneshot::Sender<()>,
-) -> Box<dyn Dialect> {
-    let (mut ready, own, mut streams) = (Some(ready), format!("{user} "), Streams::default());
-    let (mut out, mut taken) = (Vec::new(), Vec::new());
-    let (mut sink, mut frames) = socket.split();
-    dialect.open(&mut out);
-    // Writing goes on beside reading: a server may read no more until it has been read.
-    let mut unflushed = !out.is_empty();
-    loop {
-        let write = std::future::poll_fn(|context| {
-            while !out.is_empty() {
-                std::task::ready!(sink.poll_ready_unpin(context))?;
-                sink.start_send_unpin(out.remove(0))?;
-            }
-            sink.poll_flush_unpin(context)
-        });
-        tokio::select! {
-            biased;
-            _ = write, if unflushed => {
-                unflushed = false;
-                continue;
-            }
-            count = commands.recv_many(&mut taken, 64), if !unflushed => {
-                if count == 0 {
-                    return dialect;
-                }
-                for command in taken.drain(..) {
-                    match command {
-                        Command::Count(new) => (ledger, streams) = (new, Streams::default()),
-                        Command::Send((to, text, answer)) => {
-                            let (id, unanswered) = &mut *UNANSWERED.lock();
-                            *id += 1;
-                            unanswered.insert(*id, answer);
-                            dialect.send(*id, to, text, &mut out);
-                        }
-                    }
-                }
-            }
-            frame = frames.next() => match frame {
-                Some(Ok(frame @ (Message::Binary(_) | Message::Text(_)))) => {
-                    let mut hear = |heard: Heard| match heard {
-                        Heard::Ready => drop(ready.take().map(|ready| ready.send(()))),
-                        Heard::Answer(id, outcome) => drop(UNANSWERED.lock().1.remove(&id).map(|answer| answer.send(outcome))),
-                        Heard::Text(text) if text.starts_with(&own) => {}
-                        Heard::Text(text) => ledger.received(text, &mut streams),
-                    };
-                    dialect.receive(frame.into_data(), &mut hear, &mut out);
-                }
-                Some(Ok(_)) => {}
-                _ => {
-                    ledger.disconnects.fetch_add(1, Relaxed);
-                    return dialect;
-                }
-            },
-        }
-        unflushed |= !out.is_empty();
     }
 }

@@ -13,16 +13,6 @@ use tokio_rustls::TlsConnector;
 
 use super::{enter, log_in};
 
-/// Writes a new certificate, and gives the roots that trust it.
-fn certify(site: &Site) -> RootCertStore {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    std::fs::write(site.path("tls.crt"), made.cert.pem()).unwrap();
-    std::fs::write(site.path("tls.key"), made.signing_key.serialize_pem()).unwrap();
-    let mut roots = RootCertStore::empty();
-    roots.add(made.cert.der().clone()).unwrap();
-    roots
-}
-
 fn trusting(roots: &RootCertStore, version: &'static SupportedProtocolVersion) -> Arc<ClientConfig> {
     ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
         .with_protocol_versions(&[version])
@@ -37,7 +27,7 @@ async fn tls_works_in_both_versions_and_follows_its_files() {
     let tuning = "backlog = 16\nno_delay = false\nkeep_alive = '1m'\nreceive_buffer_bytes = 65536";
     let toml = format!("worker_threads = 1\n[connect]\ntls_cert_file = 'tls.crt'\ntls_key_file = 'tls.key'\n{tuning}");
     let site = Site::new(Urls::default(), &toml);
-    let old = certify(&site);
+    let old = site.certify();
     let server = site.start("longline serve", &[]).await;
     let handshake = async |port, roots: &RootCertStore, version| {
         let (connector, name) = (TlsConnector::from(trusting(roots, version)), "127.0.0.1".try_into().unwrap());
@@ -52,7 +42,7 @@ async fn tls_works_in_both_versions_and_follows_its_files() {
     options.tls = Some(trusting(&old, &TLS13));
     let bob = User::connect(options).await;
 
-    let new = certify(&site);
+    let new = site.certify();
     until("the new certificate is served", async || handshake(server.ws, &new, &TLS13).await.is_ok()).await;
     server.api.send("alice", "bob", "hello").await;
     bob.has(&["hello"]).await;
