@@ -73,8 +73,11 @@ impl Sqlite {
             && let Ok(lease) = self.reader()
         {
             tokio::task::spawn_blocking(move || {
-                // After a failure the log keeps what it has, and the writer's checkpoint tries again.
-                let _ = lease.connection().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+                // Only a pass that no commit overtakes syncs the file, and the second is short. After a
+                // failure the log keeps what it has, and the writer's checkpoint tries again.
+                for _ in 0..2 {
+                    let _ = lease.connection().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+                }
                 drop(lease);
                 *folded_at = Instant::now();
             });

@@ -52,7 +52,7 @@ pub(super) fn watch(facts: &Facts, settings: &Settings, actor: &Actor, request: 
             _ if user == *watcher => true,
             Some(direct) if direct.blocking != 0 => false,
             Some(direct) if direct.befriending == BOTH || direct.spoke == BOTH => true,
-            _ if *facts.in_many_groups.get(watcher.clone())? => {
+            _ if *facts.in_many_groups.get(watcher.clone())? && !*facts.in_many_groups.get(user.clone())? => {
                 *facts.share_group.get((user.clone(), watcher.clone()))?
             }
             _ => *facts.share_group.get((watcher.clone(), user.clone()))?,

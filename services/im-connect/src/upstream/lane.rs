@@ -52,6 +52,22 @@ pub(super) enum Waiter {
     Gateway(oneshot::Sender<Option<Outcome>>),
 }
 
+impl State {
+    /// How many of the unsent calls go into the next batch.
+    fn fitting(&self) -> usize {
+        let mut room = BATCH_COST;
+        let fits = |(_, cost): &&(Call, i64)| {
+            room -= cost;
+            room + cost > 0
+        };
+        self.unsent.iter().take_while(fits).count()
+    }
+
+    fn fits_one_batch(&self) -> bool {
+        self.fitting() == self.unsent.len()
+    }
+}
+
 impl Lane {
     pub fn submit(&self, call: Call, pending: Pending) -> Result<(), Error> {
         let mut state = self.state.lock();
@@ -72,17 +88,12 @@ impl Lane {
         loop {
             // Lets every connection that has something to say get into this batch. With a full one
             // waiting, that would only hold a busy gateway to one batch for each turn of its tasks.
-            if self.state.lock().unsent.len() < BATCH_COST as usize {
+            if self.state.lock().fits_one_batch() {
                 tokio::task::yield_now().await;
             }
             {
                 let mut state = self.state.lock();
-                let mut room = BATCH_COST;
-                let fits = |(_, cost): &&(Call, i64)| {
-                    room -= cost;
-                    room + cost > 0
-                };
-                let fitting = state.unsent.iter().take_while(fits).count();
+                let fitting = state.fitting();
                 if state.ended || fitting > 0 {
                     let calls = state.unsent.drain(..fitting).map(|(call, _)| call).collect();
                     return (!state.ended).then_some(ExchangeRequest { calls });
