@@ -25,6 +25,8 @@ pub struct Ledger {
     pub expected: AtomicU64,
     pub delivered: AtomicU64,
     pub disconnects: AtomicU64,
+    /// Receipts that have been sent, and not yet confirmed.
+    pub open_receipts: AtomicU64,
     doubled: AtomicU64,
     out_of_order: AtomicU64,
     ack_micros: Mutex<Histogram<u64>>,
@@ -38,7 +40,8 @@ pub struct Streams(HashMap<u64, (u64, BTreeSet<u64>)>);
 impl Default for Ledger {
     fn default() -> Self {
         let histogram = || Mutex::new(Histogram::new_with_max(3_600_000_000, 3).expect("the bounds are valid"));
-        let [sent, acked, failed, expected, delivered, disconnects, doubled, out_of_order] = Default::default();
+        let [sent, acked, failed, expected, delivered, disconnects, open_receipts, doubled, out_of_order] =
+            Default::default();
         let (origin, ack_micros, delivery_micros) = (Instant::now(), histogram(), histogram());
         Self {
             origin,
@@ -48,6 +51,7 @@ impl Default for Ledger {
             expected,
             delivered,
             disconnects,
+            open_receipts,
             doubled,
             out_of_order,
             ack_micros,
@@ -100,12 +104,13 @@ impl Ledger {
     /// Waits until every send is answered and every ack's message has arrived, or nothing moves any more.
     pub async fn settle(&self) {
         let counts = || {
-            [&self.sent, &self.acked, &self.failed, &self.expected, &self.delivered].map(|count| count.load(Relaxed))
+            [&self.sent, &self.acked, &self.failed, &self.expected, &self.delivered, &self.open_receipts]
+                .map(|count| count.load(Relaxed))
         };
         let (mut last, mut moved_at) = (counts(), Instant::now());
         while moved_at.elapsed() < Duration::from_secs(20) {
-            let now @ [sent, acked, failed, expected, delivered] = counts();
-            if acked + failed == sent && delivered >= expected {
+            let now @ [sent, acked, failed, expected, delivered, open_receipts] = counts();
+            if acked + failed == sent && delivered >= expected && open_receipts == 0 {
                 return;
             } else if now != last {
                 (last, moved_at) = (now, Instant::now());

@@ -81,8 +81,15 @@ impl Bench<'_> {
             }
         }
         fleet.close().await;
+        let (meter, mut figures) = (self.running.meter(), Figures::new());
+        let cpu = meter.cpu();
         for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
             self.running.run_sql(statement).await;
+        }
+        if self.running.postgres.is_some() {
+            // Runs of seconds do not see this work, which PostgreSQL puts off.
+            meter.report_cpu(cpu, "message", stored as u64, &mut figures);
+            self.record("Vacuum and checkpoint of those: CPU µs a message", number(&figures, "cpu_us_per_message"));
         }
         self.record("Messages sent or stored beforehand", stored);
     }
@@ -115,7 +122,7 @@ impl Bench<'_> {
         fleet.close().await;
     }
 
-    /// Doubles the rate until it is too much, and then halves the interval twice.
+    /// Doubles the rate until it is too much, and then halves the interval three times.
     pub async fn group(&mut self) {
         if let Some(api) = self.running.api() {
             api.group(
@@ -130,7 +137,7 @@ impl Bench<'_> {
         let (mut fleet, mut rate) = (connect(&self.running).await, 4);
         for _ in 0..self.settings.runs {
             let (mut good, mut bad, mut halvings) = ((0, f64::NAN), None, 0);
-            while halvings <= 2 && rate > good.0 {
+            while halvings <= 3 && rate > good.0 {
                 let figures = fleet.group(Pace { rate, in_flight: 1, seconds: 2 }, &self.running.meter()).await;
                 eprintln!("{rate} a second: {}", json!(figures));
                 let is_whole = is_whole(&figures, self.running.system);

@@ -59,11 +59,12 @@ impl Overload {
 
         // The allocator gives freed pages back over ten seconds.
         sleep_ms(12_000).await;
+        let kept = megabytes();
         let (throughput, refused) =
             (number(&flood, "acked_per_second"), running.nodes[0].metric("connect_errors").await);
         let figures = json!({
             "peak_per_second": peak, "offered_per_second": 3.0 * peak, "acked_per_second": throughput, "refused": refused,
-            "memory_mb": samples, "memory_afterwards_mb": megabytes(),
+            "memory_mb": samples, "memory_afterwards_mb": kept,
             "before_ms": usual["delivery_ms"], "during_ms": flood["delivery_ms"], "afterwards_ms": afterwards["delivery_ms"],
         });
         println!("{figures:#}");
@@ -76,6 +77,7 @@ impl Overload {
         // Sums, since single samples move by a third as the allocator takes and returns pages.
         let [early, late] = [&samples[..15], &samples[15..]].map(|half| half.iter().sum::<i64>());
         ensure!(late <= early * 5 / 4, "memory grew");
+        ensure!(kept < early / 15, "memory was not given back");
         Ok(())
     }
 }

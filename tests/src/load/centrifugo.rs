@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use prost::Message as _;
 
-use super::{Dialect, Heard, Message, Seat};
+use super::{Dialect, Heard, Message, Seat, protobuf::text_at};
 
 #[derive(Clone, PartialEq, prost::Message)]
 struct Connect {
@@ -66,16 +66,9 @@ struct Reply {
     id: u64,
     #[prost(message, optional, tag = "2")]
     error: Option<Failure>,
-    #[prost(message, optional, tag = "4")]
-    push: Option<Push>,
+
     #[prost(message, optional, tag = "6")]
     subscribe: Option<Subscribed>,
-}
-
-#[derive(Clone, PartialEq, prost::Message)]
-struct Push {
-    #[prost(message, optional, tag = "4")]
-    publication: Option<Publication>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -87,6 +80,9 @@ struct Subscribed {
     #[prost(uint64, tag = "9")]
     offset: u64,
 }
+
+/// `Reply.push.pub.data`.
+const PUSHED_TEXT: &[u32] = &[4, 4, 4];
 
 pub struct Centrifugo {
     seat: Seat,
@@ -145,10 +141,16 @@ impl Dialect for Centrifugo {
         }]));
     }
 
-    fn receive(&mut self, mut replies: Bytes, hear: &mut dyn FnMut(Heard), out: &mut Vec<Message>) {
+    fn receive(&mut self, replies: Bytes, hear: &mut dyn FnMut(Heard), out: &mut Vec<Message>) {
+        let mut replies = &replies[..];
         while !replies.is_empty() {
-            match Reply::decode_length_delimited(&mut replies).unwrap() {
-                Reply { push: Some(push), .. } => push.publication.iter().for_each(|it| hear(Heard::Text(&it.data))),
+            let length = prost::decode_length_delimiter(&mut replies).unwrap();
+            let reply = replies.split_off(..length).unwrap();
+            if let Some(text) = text_at(reply, PUSHED_TEXT) {
+                hear(Heard::Text(text));
+                continue;
+            }
+            match Reply::decode(reply).unwrap() {
                 Reply { id, subscribe: Some(Subscribed { epoch, publications, offset }), .. } => {
                     publications.iter().for_each(|publication| hear(Heard::Text(&publication.data)));
                     // After a recovery, the reply's own offset is the one that was asked for.

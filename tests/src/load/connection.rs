@@ -67,6 +67,8 @@ pub(super) async fn serve(
             let mut hear = |heard: Heard| match heard {
                 Heard::Ready => drop(ready.take().map(|ready| ready.send(()))),
                 Heard::Answer(id, outcome) => drop(UNANSWERED.lock().1.remove(&id).map(|answer| answer.send(outcome))),
+                Heard::ReceiptSent => _ = ledger.open_receipts.fetch_add(1, Relaxed),
+                Heard::ReceiptStored => _ = ledger.open_receipts.fetch_sub(1, Relaxed),
                 Heard::Text(text) if text.starts_with(&own) => {}
                 Heard::Text(text) => ledger.received(text, &mut streams),
             };

@@ -7,13 +7,13 @@ use im_proto::{
     ConversationId,
     v1::{self, Content, Empty, ServerFrame, client_frame, command, query, reply, server_frame::Body},
 };
-use prost::{
-    Message as _,
-    encoding::{WireType, decode_key, decode_varint},
-};
+use prost::Message as _;
 
-use super::{Dialect, Heard, Message, Seat};
+use super::{Dialect, Heard, Message, Seat, protobuf::text_at};
 use crate::socket::{frame, login, request};
+
+/// `ServerFrame.event.content.message.text`.
+const PUSHED_TEXT: &[u32] = &[8, 7, 1, 1];
 
 pub struct Longline {
     seat: Seat,
@@ -55,24 +55,6 @@ impl Longline {
     }
 }
 
-/// `ServerFrame.event.content.message.text`, without the allocations for the rest of the event,
-/// which no other dialect has to make.
-fn pushed_text(frame: &[u8]) -> Option<&str> {
-    std::str::from_utf8([8, 7, 1, 1].into_iter().try_fold(frame, field)?).ok()
-}
-
-/// Of a message that has only varints and fields with a length.
-fn field(mut message: &[u8], wanted: u32) -> Option<&[u8]> {
-    loop {
-        let (tag, wire_type) = decode_key(&mut message).ok()?;
-        let number = decode_varint(&mut message).ok()?;
-        let value = message.split_off(..if wire_type == WireType::Varint { 0 } else { number as usize })?;
-        if tag == wanted {
-            return Some(value);
-        }
-    }
-}
-
 fn ask(kind: query::Kind) -> Message {
     frame(0, client_frame::Body::Query(v1::Query { kind: Some(kind) }))
 }
@@ -101,7 +83,7 @@ impl Dialect for Longline {
 
     fn receive(&mut self, bytes: Bytes, hear: &mut dyn FnMut(Heard), out: &mut Vec<Message>) {
         if self.seat.in_group
-            && let Some(text) = pushed_text(&bytes)
+            && let Some(text) = text_at(&bytes, PUSHED_TEXT)
         {
             return hear(Heard::Text(text));
         }
@@ -117,10 +99,12 @@ impl Dialect for Longline {
                 if self.receipts && event.sender.parse() != Ok(self.seat.user) {
                     let mark = v1::Mark { conversation: event.conversation, read: event.seq, ..v1::Mark::default() };
                     out.push(frame(0, request(command::Kind::Mark(mark))));
+                    hear(Heard::ReceiptSent);
                 }
             }
             Body::Reply(reply) => match reply.kind {
                 Some(reply::Kind::Changes(changes)) => self.synced(changes, hear, out),
+                Some(reply::Kind::Marks(_)) => hear(Heard::ReceiptStored),
                 Some(reply::Kind::Pages(found)) => {
                     let events = found.pages.iter().flat_map(|page| &page.events);
                     events.filter_map(v1::Event::message).for_each(|message| hear(Heard::Text(&message.text)));

@@ -3,10 +3,15 @@
 mod centrifugo;
 mod connection;
 mod longline;
+mod protobuf;
 mod relay;
 mod xmpp;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
 
 use bytes::Bytes;
 use futures_util::{FutureExt as _, StreamExt as _, stream};
@@ -45,6 +50,8 @@ pub enum Heard<'a> {
     Ready,
     Answer(u64, Result<(), String>),
     Text(&'a str),
+    ReceiptSent,
+    ReceiptStored,
 }
 
 /// A client, and what it takes part in.
@@ -129,6 +136,7 @@ impl Fleet {
         crate::sleep_ms(100).await;
         let writers = self.connections[..senders].iter().map(|from| self.writer(from, receivers, pick)).collect();
         let mut figures = pace.drive(writers, &self.ledger, meter).await.unwrap();
+        assert_eq!(self.ledger.open_receipts.load(Relaxed), 0, "receipts were not stored");
         figures.extend(self.ledger.figures());
         figures
     }

@@ -1,15 +1,14 @@
 //! Messages flat out, with one thing changed at a time. Every delivery is checked.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::{Duration, Instant},
+    collections::HashSet,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
 };
 
 use futures_util::FutureExt as _;
 use im_load::{Figures, Ledger, Pace, Writer};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -35,6 +34,7 @@ pub(super) async fn run_all(servers: &Private, seconds: u64) {
     };
     println!("| Load | CPU µs a message | Messages a second |\n|---|--:|--:|");
     let plain = Cluster::start(servers, site(""), 1).await;
+    let _warm_up = plain.bench(PAIRS, seconds).await;
     for (name, arguments) in [
         ("1,000 connections in pairs", PAIRS),
         ("With receipts", &format!("{PAIRS} --receipts")),
@@ -44,7 +44,7 @@ pub(super) async fn run_all(servers: &Private, seconds: u64) {
     ] {
         report(name, &plain.bench(arguments, seconds).await);
     }
-    report("`POST /v1/messages`, 1,000 at once", &plain.post_messages(seconds).await);
+    report("`POST /v1/messages` to users who are offline", &plain.post_messages(seconds).await);
     drop(plain);
 
     let secure = site("[connect]\ntls_cert_file = 'tls.crt'\ntls_key_file = 'tls.key'");
@@ -75,7 +75,7 @@ pub(super) async fn run_all(servers: &Private, seconds: u64) {
 }
 
 pub(super) async fn many_conversations(cluster: &Cluster, seconds: u64, note: &str) {
-    for (name, recipients) in [("To one other", 1), ("To any other", 999)] {
+    for (name, recipients) in [("In pairs", 1), ("Mostly first messages", 999)] {
         report(&format!("{name}{note}"), &cluster.bench(&format!("{PAIRS} --recipients {recipients}"), seconds).await);
     }
 }
@@ -100,7 +100,6 @@ impl Cluster {
         serde_json::from_str(&output(command).await.unwrap()).unwrap()
     }
 
-    /// To users who are offline.
     async fn post_messages(&self, seconds: u64) -> Figures {
         let (client, ledger) = (reqwest::Client::builder().no_proxy().build().unwrap(), Arc::<Ledger>::default());
         let url = format!("http://127.0.0.1:{}/v1/messages", self.businesses[0].api.port);
@@ -120,38 +119,52 @@ impl Cluster {
     }
 }
 
-/// Takes webhooks, and counts what is in them.
+/// Takes webhooks.
 struct Backend {
     url: String,
-    heard: Arc<AtomicU64>,
+    heard: Arc<Mutex<Heard>>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+#[derive(Default)]
+struct Heard {
+    events: HashSet<Place>,
+    /// Of the first request, and of the last.
+    times: Option<(Instant, Instant)>,
+}
+
+#[derive(serde::Deserialize, PartialEq, Eq, Hash)]
+struct Place {
+    conversation: String,
+    seq: u64,
 }
 
 impl Backend {
     async fn start() -> Self {
         #[derive(serde::Deserialize)]
         struct Batch {
-            events: Vec<serde::de::IgnoredAny>,
+            events: Vec<Place>,
         }
         let (listener, heard) =
-            (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<AtomicU64>::default());
-        let (url, count) = (format!("http://{}", listener.local_addr().unwrap()), heard.clone());
-        let take = async move |batch: axum::Json<Batch>| _ = count.fetch_add(batch.events.len() as u64, Relaxed);
+            (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Heard>>::default());
+        let (url, shared) = (format!("http://{}", listener.local_addr().unwrap()), heard.clone());
+        let take = async move |axum::Json(batch): axum::Json<Batch>| {
+            let (mut heard, now) = (shared.lock(), Instant::now());
+            heard.events.extend(batch.events);
+            heard.times.get_or_insert((now, now)).1 = now;
+        };
         let server = axum::serve(listener, axum::Router::new().fallback(take));
         Self { url, heard, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) }
     }
 
-    /// The figures include working off the backlog that the load leaves.
+    /// The rate is the webhook's. The CPU includes the logins, and working off the backlog.
     async fn hear_all(&self, cluster: &Cluster, seconds: u64) -> Figures {
-        let mut figures = cluster.bench(PAIRS, seconds).await;
-        let (acked, cpu, ended) =
-            (number(&figures, "acked"), || cluster.meter.cpu().iter().sum::<Duration>(), Instant::now());
-        let before = cpu();
-        until("the webhook has heard everything", async || self.heard.load(Relaxed) as f64 >= acked).await;
-        let micros = number(&figures, "cpu_us_per_message") + (cpu() - before).as_secs_f64() * 1e6 / acked;
-        figures["acked_per_second"] =
-            Value::from(acked / (number(&figures, "seconds") + ended.elapsed().as_secs_f64()));
-        figures["cpu_us_per_message"] = micros.into();
+        let (cpu, mut figures) = (cluster.meter.cpu(), cluster.bench(PAIRS, seconds).await);
+        let acked = number(&figures, "acked");
+        until("the webhook has heard everything", async || self.heard.lock().events.len() as f64 >= acked).await;
+        cluster.meter.report_cpu(cpu, "message", acked as u64, &mut figures);
+        let (first, last) = self.heard.lock().times.unwrap();
+        figures["acked_per_second"] = Value::from(acked / (last - first).as_secs_f64());
         figures
     }
 }
