@@ -37,14 +37,11 @@ export class Connection {
     private readonly tokens: Tokens,
     private readonly events: ConnectionEvents,
   ) {
-    const invalid = (message: string) => new LonglineError(ErrorCode.INVALID, message);
     this.#urls = [options.url].flat();
     if (this.#urls.length === 0 || !this.#urls.every((url) => /^wss?:\/\/./.test(url))) {
-      throw invalid(`"${this.#urls.join()}" is not a ws:// or wss:// URL`);
+      throw new LonglineError(ErrorCode.INVALID, `"${this.#urls.join()}" is not a ws:// or wss:// URL`);
     }
-    const WebSocket = options.WebSocket ?? (globalThis as Pick<Options, "WebSocket">).WebSocket;
-    if (!WebSocket) throw invalid('there is no global WebSocket: pass the one from "ws" as the WebSocket option');
-    this.#WebSocket = WebSocket;
+    this.#WebSocket = options.WebSocket ?? WebSocket;
     tokens.onChange = (token) => this.#link?.refresh(token);
   }
 

@@ -15,7 +15,7 @@ export interface Options {
   start?: Start;
   /** The server's public HTTP address, for attachments. Default: the page's origin. */
   httpUrl?: string;
-  /** Default: the global one, which Node has from version 22. Before that, pass the one from `ws`. */
+  /** Default: the global one. Node's cannot drop a dead link's socket, and the one from `ws` can. */
   WebSocket?: new (url: string) => WebSocketLike;
   /** Whether to tell senders that their messages have reached this device. Default: true. */
   deliveryReceipts?: boolean;
@@ -39,6 +39,6 @@ export interface WebSocketLike {
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
   send(data: Uint8Array<ArrayBuffer>): void;
   close(): void;
-  /** Drops the connection without a goodbye. `ws` has it; browsers do not. */
+  /** Drops the connection without a goodbye. `ws` has it; browsers and Node do not. */
   terminate?(): void;
 }

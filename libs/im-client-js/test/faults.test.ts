@@ -5,6 +5,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
+import { WebSocket } from "ws";
 import { CloseReason, memoryStorage, type Client, type Event } from "../src/index.js";
 import { App, textsOf } from "./support/app.js";
 import { Proxy } from "./support/proxy.js";
@@ -125,6 +126,23 @@ test("an idle client notices a dead link, and is not kicked by its own old conne
   await alice.hasTexts(["still there"]);
   assert.deepEqual(alice.closeReasons, [CloseReason.HEARTBEAT_TIMEOUT]);
   assert.ok(await isOnline(alice.user));
+});
+
+test("given the WebSocket of `ws`, a client lets go of a dead link's socket at once", async (t) => {
+  const closes: Promise<unknown>[] = [];
+  class Watched extends WebSocket {
+    constructor(url: string) {
+      super(url);
+      closes.push(once(this, "close"));
+    }
+  }
+  const proxy = await startProxy(t);
+  const options = { url: proxy.wsUrl, patienceMs: 1000, WebSocket: Watched };
+  const alice = await App.logIn(t, server, unique("alice"), options);
+  proxy.set("frozen");
+  proxy.set("up");
+  await alice.caughtUp(2);
+  assert.ok(await Promise.race([closes[0], sleep(1000)]), "the first socket is still open");
 });
 
 test("the next URL is tried when one does not work", async (t) => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -25,12 +25,7 @@ async function run(cwd: string, program: string, ...args: string[]): Promise<str
 before(async () => {
   const tarball = (await run(sdk, "npm", "pack", "--silent", "--pack-destination", project)).split("\n").at(-1) ?? "";
   writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module", private: true }));
-  const { devDependencies } = JSON.parse(readFileSync(join(sdk, "package.json"), "utf8")) as Record<
-    string,
-    Record<string, string>
-  >;
-  const extras = ["ws", "@types/ws"].map((name) => `${name}@${devDependencies?.[name] ?? ""}`);
-  await run(project, "npm", "install", "--prefer-offline", "--no-audit", `./${tarball}`, ...extras);
+  await run(project, "npm", "install", "--prefer-offline", "--no-audit", `./${tarball}`);
 });
 after(() => rmSync(project, { recursive: true }));
 
@@ -39,8 +34,7 @@ test("an app compiles against it in strict mode, and sends a message", async (t)
   t.after(() => server.stop());
   const app = `
     import { Client, type Ack } from "@longline/client";
-    import { WebSocket } from "ws";
-    const client = await Client.open({ url: "${server.wsUrl}", token: "${server.token("alice")}", WebSocket });
+    const client = await Client.open({ url: "${server.wsUrl}", token: "${server.token("alice")}" });
     client.connect();
     const ack: Ack = await client.send({ to: "bob" }, "hello");
     console.log(ack.seq + 1n);

@@ -1,5 +1,4 @@
 // This SDK's part of `tests/run survey`: times each call, and prints the medians in milliseconds.
-import { WebSocket } from "ws";
 
 import { Client, type ClientStorage, memoryStorage } from "../src/index.js";
 
@@ -29,7 +28,7 @@ async function time(name: string, call: (sample: bigint) => Promise<unknown>): P
 }
 
 async function logIn(storage: ClientStorage): Promise<Client> {
-  const client = await Client.open({ url, httpUrl, token, storage, WebSocket, device: "survey", start: "now" });
+  const client = await Client.open({ url, httpUrl, token, storage, device: "survey", start: "now" });
   await new Promise<void>((resolve) => {
     client.on("caughtUp", resolve);
     client.connect();

@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { WebSocket } from "ws";
 import { Client, type Event, type Options, type Updates } from "../../src/index.js";
 import type { Server } from "./server.js";
 import { eventually } from "./wait.js";
@@ -36,7 +35,7 @@ export class App {
 
   /** Starts connecting. It is closed when the test ends. */
   static async open(t: TestContext, options: Options): Promise<App> {
-    const app = new App(await Client.open({ WebSocket, ...options }));
+    const app = new App(await Client.open(options));
     t.after(() => app.client.close());
     app.client.connect();
     return app;

@@ -8,7 +8,6 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { WebSocket } from "ws";
 import { Client, type Recovery } from "../../src/index.js";
 import { eventually } from "./wait.js";
 
@@ -125,7 +124,7 @@ export class Server {
 
   /** A plain client that has logged in. `closed` gives what followed its first close. */
   async connect(user: string): Promise<{ client: Client; closed: Promise<Recovery> }> {
-    const client = await Client.open({ url: this.wsUrl, httpUrl: this.httpUrl, token: this.token(user), WebSocket });
+    const client = await Client.open({ url: this.wsUrl, httpUrl: this.httpUrl, token: this.token(user) });
     const closed = new Promise<Recovery>((resolve) => client.on("disconnected", (_, recovery) => resolve(recovery)));
     client.connect();
     await eventually(() => assert.ok(client.online));

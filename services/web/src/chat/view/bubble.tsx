@@ -1,4 +1,4 @@
-import type { ComponentChildren, HTMLAttributes } from "preact";
+import type { ComponentChildren, ComponentProps } from "preact";
 import { UserAvatar } from "./avatar.js";
 import type { Scope } from "./scope.js";
 
@@ -6,7 +6,7 @@ interface Props extends Omit<Scope, "timeline"> {
   sender: string;
   /** It follows another from the same sender. */
   continues?: boolean;
-  row?: HTMLAttributes<HTMLElement> & Record<`data-${string}`, unknown>;
+  row?: ComponentProps<"article"> & Record<`data-${string}`, unknown>;
   children: ComponentChildren;
 }
 

@@ -14,8 +14,8 @@ export function useScrollWindow(timeline: Timeline) {
   const ref = useRef<HTMLDivElement>(null);
   /** The seq of the window's first row; unset while the window follows the end of the log. */
   const [from, setFrom] = useState<bigint>();
-  const anchor = useRef<{ row: HTMLElement; top: number }>();
-  const jumpTarget = useRef<bigint>();
+  const anchor = useRef<{ row: HTMLElement; top: number } | undefined>(undefined);
+  const jumpTarget = useRef<bigint | undefined>(undefined);
   /** As last seen or set. A scroll event that finds it unchanged was not the user's. */
   const knownTop = useRef(0);
 
