@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t longline:0.1.0 .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 # The allocator is built for one page size, and arm64 kernels use up to 64 KiB.

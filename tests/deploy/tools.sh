@@ -30,7 +30,7 @@ need_conda() {
 need_jaeger() {
   local package=github.com/jaegertracing/jaeger/cmd/jaeger
   command -v jaeger >/dev/null && return
-  command -v go >/dev/null || fail "install Jaeger 2, or Go 1.24 or later to build it with"
+  command -v go >/dev/null || fail "install Jaeger 2, or Go 1.27 to build it with"
   echo "Building Jaeger in $cache/bin, which takes some minutes" >&2
   mkdir -p "$scratch/jaeger" "$cache/bin"
   (cd "$scratch/jaeger" && go mod init scratch && go get -tool "$package@v1.75.0" &&

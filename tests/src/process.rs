@@ -39,7 +39,7 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
+        String::from_utf8_lossy_owned(fs::read(self.log.path()).unwrap())
     }
 
     pub async fn logs(&self, text: &str) {
@@ -140,7 +140,7 @@ pub fn program(name: &str) -> PathBuf {
 /// Runs a command to its end. Gives its standard output, or if it failed, both of its outputs.
 pub async fn output(command: Command) -> Result<String, String> {
     let output = tokio::process::Command::from(command).kill_on_drop(true).output().await.unwrap();
-    let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [out, errors] = [output.stdout, output.stderr].map(String::from_utf8_lossy_owned);
     if output.status.success() { Ok(out) } else { Err(out + &errors) }
 }
 

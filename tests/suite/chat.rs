@@ -54,7 +54,7 @@ async fn a_recalled_body_is_nowhere(deployment: Deployment) {
     alice.send(Target::conversation(&id), Kind::Recall(v1::Recall { target })).await.unwrap();
 
     let (bob, carol) = (open_bob().await, other.user("carol", "").await);
-    assert!(matches!(bob.events()[..], [ref recall] if recall.kind() == Some(&Kind::Recall(v1::Recall { target }))));
+    std::assert_matches!(bob.events()[..], [ref recall] if recall.kind() == Some(&Kind::Recall(v1::Recall { target })));
     assert_eq!(
         Vec::from_iter(carol.events().iter().map(|event| (event.seq, event.recalled))),
         [(1, false), (2, true), (3, false)]

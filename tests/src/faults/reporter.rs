@@ -38,8 +38,8 @@ pub(super) async fn register(
     shared.history.lock().logs.insert(ConversationId::device(&id).to_string(), Default::default());
     let mut reporter = Reporter { id, secret, shared, unacked: BTreeMap::new() };
     async move {
-        for attempt in number.. {
-            reporter.report(ports[attempt % 2]).await;
+        for port in ports.iter().cycle().skip(number) {
+            reporter.report(*port).await;
             sleep_ms(200).await;
         }
     }

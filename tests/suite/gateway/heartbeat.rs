@@ -19,7 +19,7 @@ async fn silence_gets_pings_and_then_a_close() {
     let mut socket = Socket::dial(proxy.port).await;
     socket.log_in(&token("alice"), "").await.unwrap();
     proxy.set(Flow::Held);
-    assert!(matches!(socket.read().await, Body::Ping(_)));
+    std::assert_matches!(socket.read().await, Body::Ping(_));
     assert_eq!(socket.close_reason().await.reason(), CloseReason::HeartbeatTimeout);
     deployment.gateways[0].metric_reaches("connect_online_users", 0.0).await;
 }

@@ -29,7 +29,7 @@ async fn a_violation_closes_with_its_code(deployment: Deployment) {
         let mut socket = if logged_in { gateway.socket("eve", "").await } else { Socket::dial(gateway.ws).await };
         socket.write_raw(message).await;
         assert_eq!(socket.close_reason().await.reason(), reason);
-        assert!(matches!(socket.read_raw().await, Some(Message::Close(Some(close))) if u16::from(close.code) == code));
+        std::assert_matches!(socket.read_raw().await, Some(Message::Close(Some(close))) if u16::from(close.code) == code);
     }
     for (request, status) in
         [(&b"\x16\x03\x01 garbage\n"[..], "400"), (b"GET / HTTP/1.1\r\n\r\n", "404"), (&[b'a'; 40_000], "431")]

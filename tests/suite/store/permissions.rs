@@ -80,7 +80,10 @@ async fn roles_decide_in_a_group(chat: Chat) {
                 Err(error) => {
                     assert_eq!(chat.summary("", &group).await, state, "a refusal changes nothing");
                     use ErrorCode::*;
-                    assert!(matches!(error.code(), Forbidden | NotAMember | Silenced | ReadOnly | Conflict | Invalid));
+                    std::assert_matches!(
+                        error.code(),
+                        Forbidden | NotAMember | Silenced | ReadOnly | Conflict | Invalid
+                    );
                     error.code().name().to_uppercase().remove(0)
                 }
             });

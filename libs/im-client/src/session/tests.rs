@@ -164,7 +164,7 @@ fn a_silent_server_is_pinged_and_then_given_up() {
     let sent_at = pair.now;
     pair.session.poll_transmit(sent_at).unwrap();
     let (frames, wake_at) = pair.session.poll_transmit(sent_at + SUSPICIOUS).unwrap();
-    assert!(matches!(frames[..], [ClientFrame { body: Some(client_frame::Body::Ping(_)), .. }]));
+    std::assert_matches!(frames[..], [ClientFrame { body: Some(client_frame::Body::Ping(_)), .. }]);
     assert_eq!(pair.session.poll_transmit(wake_at).unwrap_err().reason(), CloseReason::HeartbeatTimeout);
 }
 

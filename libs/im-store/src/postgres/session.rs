@@ -1,6 +1,6 @@
 //! One PostgreSQL transaction. All the statements of a round are sent before any answer is awaited.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use async_trait::async_trait;
@@ -113,7 +113,7 @@ impl Transaction {
         Ok(answers)
     }
 
-    async fn end_frozen_writers(&self) -> Infallible {
+    async fn end_frozen_writers(&self) -> ! {
         tokio::time::sleep(Duration::from_secs(1)).await;
         loop {
             if let Ok(client) = self.rescue.get().await
@@ -135,7 +135,7 @@ impl Session for Transaction {
             biased;
             answers = self.round(client, begin, &calls, then) => answers.map_err(failed)?,
             () = tokio::time::sleep(self.timeout) => return Err(failed(anyhow!("PostgreSQL did not answer in time"))),
-            never = self.end_frozen_writers(), if begin && self.access == Access::Write => match never {},
+            never = self.end_frozen_writers(), if begin && self.access == Access::Write => never,
         };
         self.begun = then == Then::Continue;
         Ok(answers)

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -38,7 +37,7 @@ pub(super) async fn run(service: Arc<Service>, export: Arc<Export>) {
                 let Err(error) = tokio::select! {
                     stopped = worker.keep_holding() => stopped,
                     stopped = worker.follow(positions) => stopped,
-                    never = worker.work_off() => match never {},
+                    never = worker.work_off() => never,
                 };
                 tracing::warn!(export = export.name, "interrupted: {error:#}");
                 service.metrics.export_backlog.with(&export.name).set(0);
@@ -70,7 +69,7 @@ impl Worker<'_> {
             .await?)
     }
 
-    async fn keep_holding(&self) -> anyhow::Result<Infallible> {
+    async fn keep_holding(&self) -> anyhow::Result<!> {
         loop {
             let (_, events) = self.service.database.backlog_size(&self.export.name).await?;
             self.service.metrics.export_backlog.with(&self.export.name).set(events as i64);
@@ -79,7 +78,7 @@ impl Worker<'_> {
         }
     }
 
-    async fn follow(&self, positions: Vec<u64>) -> anyhow::Result<Infallible> {
+    async fn follow(&self, positions: Vec<u64>) -> anyhow::Result<!> {
         let mut after = Positions { positions, ..self.service.heads().await? };
         let (mut through, mut recent) = (after.clone(), VecDeque::new());
         loop {
@@ -122,7 +121,7 @@ impl Worker<'_> {
     }
 
     /// Goes round the conversations, so that a busy one cannot starve the others.
-    async fn work_off(&self) -> Infallible {
+    async fn work_off(&self) -> ! {
         const START: ConversationId = ConversationId([0; 16]);
         // After a failure, a batch's worth go one at a time, to find and pass one that the endpoint will not take.
         let (mut after, mut singly) = (START, 0_usize);

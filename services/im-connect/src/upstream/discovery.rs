@@ -1,6 +1,6 @@
 //! Finding the instances of im-business, new ones included, and keeping a stream to each.
 
-use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -35,7 +35,7 @@ impl Business {
 
     pub fn in_process<S>(service: S) -> Self
     where
-        S: tower::Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
+        S: tower::Service<http::Request<Body>, Response = http::Response<Body>, Error = !, Future: Send>,
         S: Clone + Send + Sync + 'static,
     {
         Self(Place::InProcess(transport(service)))
