@@ -59,7 +59,7 @@ class App:
         try:
             # The signature covers the bytes as they came, so nothing may parse them first.
             batch = self.webhook.verify(request["wsgi.input"].read(int(length)), headers)
-        except (WebhookVerificationError, ValueError):
+        except WebhookVerificationError, ValueError:
             return HTTPStatus.UNAUTHORIZED, {"error": "the signature does not hold"}
         # Committed before the answer: after a 2xx, Longline does not send these again.
         with self.database:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A device on version 1 of the protocol in docs/devices.md, with nothing but Python 3.10.
+"""A device on version 1 of the protocol in docs/devices.md, with nothing but Python 3.15.
 
 It reports a counter, saves the files that come with a command, uploads NAME for the command
 {"upload": NAME}, and answers any other command with its own data. Its secret is in DEVICE_SECRET.
