@@ -27,7 +27,10 @@ export class Tab {
   /** Presses a button that asks first, and says yes. */
   async confirm(name: string): Promise<void> {
     await this.click(name);
-    await this.page.getByRole("dialog").getByRole("button", { name }).click();
+    const dialog = this.page.getByRole("dialog");
+    await dialog.getByRole("button", { name }).click();
+    // It stays until the server has answered. The page behind it is inert, and `fill` does not wait for that to end.
+    await dialog.waitFor({ state: "hidden" });
   }
 
   conversation(name: string): Locator {
