@@ -133,7 +133,7 @@ pub async fn listening(port: u16) {
 /// One of the workspace's programs, from the same build as the caller.
 pub fn program(name: &str) -> PathBuf {
     let caller = std::env::current_exe().unwrap();
-    let found = caller.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    let found = caller.ancestors().skip(1).map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built: use tests/run"))
 }
 
