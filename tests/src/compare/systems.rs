@@ -163,7 +163,8 @@ impl Running {
             "usage_stats": { "disabled": true },
             "log": { "level": "error" },
             "client": { "token": { "hmac_secret_key": SECRET }, "concurrency": 16 },
-            "websocket": { "use_write_buffer_pool": true },
+            // With a full core, a write can wait for its turn past the default of a second.
+            "websocket": { "use_write_buffer_pool": true, "write_timeout": "10s" },
             "channel": { "without_namespace": channels },
         });
         let Urls { database, redis, .. } = &self.site.urls;

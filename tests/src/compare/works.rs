@@ -52,12 +52,19 @@ impl Bench<'_> {
         self.results.record(row, self.running.system, value);
     }
 
+    /// A peer that drops connections or messages gets two more tries. Longline gets none.
     async fn direct_once(&self, fleet: &mut Fleet, rate: u32, in_flight: u32) -> Figures {
-        let figures =
-            fleet.direct(Pace { rate, in_flight, seconds: self.settings.seconds }, &self.running.meter()).await;
-        eprintln!("{}", json!(figures));
-        assert!(is_whole(&figures, self.running.system));
-        figures
+        let (pace, system) = (Pace { rate, in_flight, seconds: self.settings.seconds }, self.running.system);
+        for _ in 0..if system.is_longline() { 1 } else { 3 } {
+            let figures = fleet.direct(pace, &self.running.meter()).await;
+            eprintln!("{}", json!(figures));
+            if is_whole(&figures, system) {
+                return figures;
+            }
+            std::mem::take(fleet).close().await;
+            *fleet = self.running.fleet(0..USERS, false).await;
+        }
+        panic!("{} did not deliver everything", system.name());
     }
 
     /// Gives the database its earlier messages, which also warms the system up.

@@ -77,9 +77,11 @@ pub(super) async fn serve(
                     Some(Ok(frame @ (Message::Binary(_) | Message::Text(_)))) => {
                         dialect.receive(frame.into_data(), &mut hear, &mut out)
                     }
-                    Some(Ok(_)) => {}
-                    _ => {
-                        ledger.disconnects.fetch_add(1, Relaxed);
+                    Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
+                    ending => {
+                        if ledger.disconnects.fetch_add(1, Relaxed) == 0 {
+                            eprintln!("a connection ended: {ending:?}");
+                        }
                         return Poll::Ready(());
                     }
                 }

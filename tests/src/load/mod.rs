@@ -63,6 +63,7 @@ pub struct Seat {
     pub resumes: Vec<usize>,
 }
 
+#[derive(Default)]
 pub struct Fleet {
     connections: Vec<Connection>,
     pub ledger: Arc<Ledger>,
