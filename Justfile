@@ -30,6 +30,10 @@ web:
 bench *arguments:
     tests/run compare {{ arguments }}
 
+# Time each feature through each interface
+survey *arguments:
+    tests/run survey {{ arguments }}
+
 # Check the six promises under faults
 faults *arguments:
     tests/run faults {{ arguments }}

@@ -163,7 +163,9 @@ impl Dialect for Centrifugo {
                     }
                 }
                 // An empty reply is a ping, and an empty command its answer.
-                Reply { id: 0, .. } => out.push(frame([Command::default()])),
+                _ if reply.is_empty() => out.push(frame([Command::default()])),
+                // Such as the end of a subscription, which then shows as lost messages.
+                Reply { id: 0, .. } => {}
                 Reply { id, error, .. } => hear(Heard::Answer(id, error.map_or(Ok(()), |error| Err(error.message)))),
             }
         }
